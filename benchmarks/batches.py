@@ -15,13 +15,14 @@ from sionna.phy.ofdm import ResourceGrid
 from tap_core import Batch, Decoder, Encoder, Link
 from tap_core.adapters.sionna import CSIFeedback
 from tap_core.adapters.sionna_links import ServingLinks
+from tap_core.link.profiles import NR, WIDE
 from tap_core.paths import PathSet
 
 UES, SECTORS = 210, 21
 LINKS = {
     "128 tones × 12 ports": Link(128, 15e3, pols=2, rows=2, cols=3),
-    "273 tones × 32 ports × 2 rx": Link(273, 360e3, rx=2, pols=2, rows=2, cols=8),
-    "1620 tones × 64 ports": Link(1620, 60e3, rows=8, cols=8),
+    "273 tones × 32 ports × 2 rx": NR,
+    "1620 tones × 64 ports": WIDE,
 }
 
 

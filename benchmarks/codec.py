@@ -16,11 +16,11 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 import scipy.fft
 
-from tap_core import Decoder, Encoder, Link, TrackingError, paper, precoding, quality, warm_up
+from tap_core import Decoder, Encoder, TrackingError, paper, precoding, quality, warm_up
+from tap_core.link.profiles import PROFILES
 from tap_core.paths import PathSet
 from tap_lab.baselines.codebooks import EnhancedType2
 
-PROFILES = {"wide": Link(1620, 60e3, rows=8, cols=8), "nr": Link(273, 360e3, rx=2, pols=2, rows=2, cols=8)}
 TRACED, MODELLED = ("rt_uma", "rt_umi", "rt_inf", "rt_inh"), ("cdl_a", "cdl_c", "tr38901_uma")
 STEP_S = 5e-3
 PAPER_TAPS = (*range(1, 9), 10, 12, 14, 17, 20, 24, 28, 34, 40, 48, 64)

@@ -10,15 +10,15 @@ import scipy.fft
 import torch
 from threadpoolctl import threadpool_limits
 
-from tap_core import Link, paper
+from tap_core import paper
 from tap_core.delays.delaynet import SHIPPED_MODEL, propose
 from tap_core.delays.front_end import FINE, describe, plan
 from tap_core.delays.peaks import highest_peaks
+from tap_core.link.profiles import PROFILES
 from tap_core.quality import nmse_db
 from tap_lab import datasets
 from tap_lab.delaynet.network import carve
 
-LINKS = {"wide": Link(1620, 60e3, rows=8, cols=8), "nr": Link(273, 360e3, rx=2, pols=2, rows=2, cols=8)}
 TAPS, FLOOR_DB = 20, -50
 
 
@@ -61,13 +61,13 @@ def main():
     sets = datasets.load(options.data)
     finders = {"profile": profile_peaks, "Capon": capon_peaks, "DelayNet": partial(propose, model=options.model)}
 
-    row("Environment", *(f"`{profile}`: {name}" for profile in LINKS for name in finders))
-    row(*["---"] * (1 + len(LINKS) * len(finders)))
+    row("Environment", *(f"`{profile}`: {name}" for profile in PROFILES for name in finders))
+    row(*["---"] * (1 + len(PROFILES) * len(finders)))
     table = []
     for name, paths in sets.items():
         ues = np.linspace(0, len(paths) - 1, options.ues).astype(int)
         table.append([])
-        for link in LINKS.values():
+        for link in PROFILES.values():
             windows = [paths.cfr(link, ue, imperfect_timing=True) for ue in ues]
             table[-1] += [np.mean([error_db(find, window, link) for window in windows]) for find in finders.values()]
         row(f"`{name}`", *np.round(table[-1], 1))
@@ -76,7 +76,7 @@ def main():
     print()
     row("Link", "Snapshots", "Front end, ms", "`propose`, ms", "`paper.encode`, ms", "One IFFT, ms")
     row(*["---"] * 6)
-    for profile, link in LINKS.items():
+    for profile, link in PROFILES.items():
         for snapshots in (1, 4):
             window = next(iter(sets.values())).cfr(link, 0, np.arange(snapshots) * 5e-3)
             calls = [

@@ -11,11 +11,11 @@ import h5py
 import numpy as np
 import scipy.io
 
-from tap_core import Encoder, Link
+from tap_core import Encoder
 from tap_core.files import decode_file, encode_file, load_channels
+from tap_core.link.profiles import NR
 from tap_core.paths import PathSet
 
-LINK = Link(273, 360e3, rx=2, pols=2, rows=2, cols=8)
 LAYOUT = {"axes": "ue,time,rx,port,subcarrier", "spacing_hz": 360e3, "pols": 2, "rows": 2}
 
 
@@ -25,8 +25,8 @@ def read_hdf5(path):
 
 
 def encode_in_memory(h):
-    encoder = Encoder(LINK)
-    return [encoder.encode(window, 0) for window in h.reshape(-1, 1, *LINK.shape)]
+    encoder = Encoder(NR)
+    return [encoder.encode(window, 0) for window in h.reshape(-1, 1, *NR.shape)]
 
 
 def save_to_disk(path, h):
@@ -53,7 +53,7 @@ def cases(folder, h):
 
 if __name__ == "__main__":
     city = PathSet.load(files("tap_services") / "data" / "rt_uma.npz")
-    channels = np.stack([city.cfr(LINK, ue, np.arange(40) * 5e-3) for ue in range(len(city))])
+    channels = np.stack([city.cfr(NR, ue, np.arange(40) * 5e-3) for ue in range(len(city))])
     print(f"| {channels.nbytes / 1e6:.0f} MB | Time, ms | Floor | Floor, ms | Ratio |\n|---|--:|---|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         for name, call, floor_name, floor in cases(Path(scratch), channels):

@@ -24,17 +24,17 @@ import scipy.fft
 from codec import noisy, table
 
 from tap_core import Batch, Decoder, Encoder, Link, warm_up
-from tap_core.delays.spectrum import mean_power
+from tap_core.encoding.job import NO_MEMORY, NO_PROPOSALS, Job
 from tap_core.history.jitter import aligned
 from tap_core.history.prediction import predict
 from tap_core.history.smoothing import smooth
-from tap_core.job import NO_MEMORY, NO_PROPOSALS, Job
+from tap_core.link.profiles import NR
 from tap_core.paths import PathSet
+from tap_core.simd.power import mean_power
 from tap_services import Client, Window
 from tap_services.processes import running_link
 
 HALL = PathSet.load(files("tap_services") / "data" / "rt_inf.npz")
-NR = Link(273, 360e3, rx=2, pols=2, rows=2, cols=8)
 UNEVEN = np.sort(np.random.default_rng(0).choice(300, 120, replace=False))
 LINKS = {
     "24 × 2": Link(24, 360e3, cols=2),

@@ -8,12 +8,11 @@ import numpy as np
 import torch
 from torch.utils.benchmark import Timer
 
-from tap_core import Link
+from tap_core.link.profiles import WIDE
 from tap_core.paths import PathSet
 from tap_core.quality import nmse_db
 from tap_lab.delaynet import Estimate, Pipeline, solver
 
-WIDE = Link(1620, 60e3, rows=8, cols=8)
 SNAPSHOTS, TAPS = 4, 20
 
 

@@ -23,8 +23,9 @@ from threadpoolctl import threadpool_limits
 from deploy.on_loopback import Stack
 from tap_core import precoding, quality
 from tap_core.arrays import Complex
+from tap_core.link.profiles import PROFILES
 from tap_services import Client, EncoderOptions, Outputs, PrecoderOptions, Refusal, Result, Window
-from tap_services.emulator.radio import PROFILES, Radio
+from tap_services.emulator.radio import Radio
 
 UES, SUBBAND = 12, 16
 TRACKING = EncoderOptions(track=True)

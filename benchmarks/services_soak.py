@@ -10,9 +10,9 @@ from contextlib import closing
 
 from threadpoolctl import threadpool_limits
 
+from tap_core.link.profiles import PROFILES
 from tap_services import Client
 from tap_services.emulator.loop import Emulator
-from tap_services.emulator.radio import PROFILES
 from tap_services.emulator.settings import Scene
 from tap_services.processes import read_metrics, running_link
 

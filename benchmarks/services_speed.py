@@ -22,8 +22,9 @@ from threadpoolctl import threadpool_limits
 
 from tap_core import Decoder, Encoder, Link, precoding
 from tap_core.arrays import Complex, Floats
+from tap_core.link.profiles import PROFILES
 from tap_services import Client, Credentials, Outputs, PrecoderOptions, Result, Window, connection
-from tap_services.emulator.radio import PROFILES, Radio, measure
+from tap_services.emulator.radio import Radio, measure
 from tap_services.processes import ALLOCATOR, ServiceProcess, running_link
 from tap_services.v1 import ue_pb2, ue_pb2_grpc
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from tap_cli.file_options import add_layout_flags, layout_of
 from tap_core import TapError
 from tap_core.link import whole_number
+from tap_core.link.profiles import PROFILES
 from tap_lab.datasets import ENVIRONMENTS
 from tap_lab.evaluation import channels, recordings, run
 from tap_lab.evaluation.scope import EXPERIMENTS, FULL, QUICK, Scope
@@ -74,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     flag = parser.add_argument_group("simulated channels").add_argument
     flag("--data", type=Path, metavar="FOLDER", help="from tap-csi dataset (default: generate them in the output)")
     flag("--environments", nargs="+", choices=ENVIRONMENTS, metavar="NAME", help="any of %(choices)s")
-    flag("--profiles", nargs="+", choices=channels.PROFILES, metavar="NAME", help="any of %(choices)s")
+    flag("--profiles", nargs="+", choices=PROFILES, metavar="NAME", help="any of %(choices)s")
 
     add_layout_flags(parser, spacing_required=False)
 

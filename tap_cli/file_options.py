@@ -14,7 +14,7 @@ from tqdm import tqdm
 from tap_core.arrays import Ints
 from tap_core.files import Header, Summary
 from tap_core.files.convert import Progress
-from tap_core.layout import PRESETS
+from tap_core.files.layout import PRESETS
 from tap_core.link import MAX_TONES
 
 _RANGE = re.compile(r"(-?\d{1,15})(?:\.\.(-?\d{1,15})(?:/([1-9]\d{0,14}))?)?")

@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 from tap_core.arrays import Floats, Ints
 from tap_core.decoder import Decoder
 from tap_core.encoder import Encoder
+from tap_core.encoding.job import Coded
+from tap_core.encoding.many import code_many, suits
 from tap_core.errors import TapError
-from tap_core.job import Coded
 from tap_core.link import Link
-from tap_core.many import code_many, suits
-from tap_core.threads import share, worker_count
+from tap_core.simd.threads import share, worker_count
 
 Index = tuple[int, ...]
 

@@ -8,11 +8,11 @@ from tap_core import paper
 from tap_core.arrays import Complex, Floats, Ints
 from tap_core.errors import TapError, TrackingError
 from tap_core.format.reader import read
+from tap_core.format.report import FORMAT_VERSION, Report
 from tap_core.format.scene import KEY, PLAIN, UPDATE
 from tap_core.format.syntax import COUNTER_PERIOD, OPENINGS, PAPER_BYTE, short_counter
+from tap_core.format.taps import Taps, checked_subcarriers
 from tap_core.link import Link
-from tap_core.report import FORMAT_VERSION, Report
-from tap_core.taps import Taps, checked_subcarriers
 
 _START_AFRESH = "reset() the encoder, and decode its next report"
 

@@ -8,15 +8,15 @@ from numpy.typing import ArrayLike
 
 from tap_core.arrays import Complex, Floats
 from tap_core.delays import delaynet
+from tap_core.encoding.inputs import checked_window
+from tap_core.encoding.job import NO_MEMORY, NO_PROPOSALS, Coded, Job, Snapshot
+from tap_core.encoding.layers import code_layers
+from tap_core.encoding.options import Effort, Finder, Method, Options, non_negative
+from tap_core.encoding.paper_method import code_as_the_paper
+from tap_core.encoding.window import code_window
 from tap_core.errors import TapError
-from tap_core.inputs import checked_window
-from tap_core.job import NO_MEMORY, NO_PROPOSALS, Coded, Job, Snapshot
-from tap_core.layers import code_layers
+from tap_core.format.report import Report
 from tap_core.link import Link
-from tap_core.options import Effort, Finder, Method, Options, non_negative
-from tap_core.paper_method import code_as_the_paper
-from tap_core.report import Report
-from tap_core.window import code_window
 
 MAX_AHEAD = 64
 _PROPOSALS = 20

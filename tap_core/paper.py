@@ -13,10 +13,10 @@ from tap_core.arrays import Complex, Floats, Ints
 from tap_core.delays.delaynet import SHIPPED_MODEL, propose
 from tap_core.errors import TapError
 from tap_core.format.syntax import PAPER_BYTE
-from tap_core.jit import kernel
+from tap_core.format.taps import rebuild as sum_taps
 from tap_core.link import Link, whole_number
 from tap_core.paths import phasors
-from tap_core.taps import rebuild as sum_taps
+from tap_core.simd.jit import kernel
 
 MAX_TAPS = 255
 MIN_AMPLITUDE_BITS, MAX_AMPLITUDE_BITS = 2, 16

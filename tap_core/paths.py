@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tap_core.arrays import Complex, Floats
+from tap_core.atomic import replacing
 from tap_core.errors import TapError
 from tap_core.link import Link, whole_number
 
@@ -86,10 +87,8 @@ class PathSet:
             zip(Paths._fields, map(np.concatenate, zip(*self.ues, strict=True)), strict=True)
         )
         counts = [len(paths.delays_s) for paths in self.ues]
-        unfinished = Path(f"{file}.part")
-        with unfinished.open("wb") as stream:
+        with replacing(Path(file)) as stream:
             np.savez_compressed(stream, counts=counts, cells=self.cells, credit=self.credit, **columns)
-        unfinished.replace(file)
 
     @classmethod
     def load(cls, file: str | Path) -> "PathSet":

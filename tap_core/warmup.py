@@ -11,7 +11,7 @@ from tap_core.format.payload import write
 from tap_core.format.remainder import Remainder
 from tap_core.format.scene import PLAIN, SCENE
 from tap_core.link import Link
-from tap_core.records import blank
+from tap_core.simd.records import blank
 
 _LINK = Link(32, 1e6, rx=2, cols=2)
 

@@ -17,6 +17,7 @@ from tqdm import tqdm
 
 from tap_core import Encoder, Link
 from tap_core.arrays import Floats
+from tap_core.encoding.workspace import workshop
 from tap_core.format import reader
 from tap_core.format.coder import CODER_STATE, Coder
 from tap_core.format.contexts import ROW_COUNTS
@@ -25,14 +26,14 @@ from tap_core.format.gains import HABITS
 from tap_core.format.payload import write
 from tap_core.format.remainder import Remainder
 from tap_core.format.scene import SCENE, freeze, thaw
+from tap_core.link.profiles import NR, WIDE
 from tap_core.paths import PathSet
-from tap_core.records import Box, blank
-from tap_core.workshop import workshop
+from tap_core.simd.records import Box, blank
 
 LINKS = (
-    Link(1620, 60e3, rows=8, cols=8),
+    WIDE,
     Link(816, 120e3, rows=4, cols=8),
-    Link(273, 360e3, rx=2, pols=2, rows=2, cols=8),
+    NR,
     Link(216, 360e3, rx=2, pols=2, rows=4, cols=4),
     Link(273, 360e3, rx=4, pols=2, rows=2, cols=8),
     Link(106, 360e3, rx=2, pols=2, cols=8),

@@ -9,9 +9,9 @@ import numpy as np
 
 from tap_core import Link, TapError, Taps, precoding
 from tap_core.arrays import Complex
+from tap_core.format.taps import MAX_REBUILT_TONES
 from tap_core.link import whole_number
 from tap_core.precoding import Precoder
-from tap_core.taps import MAX_REBUILT_TONES
 from tap_services import wire
 from tap_services.errors import OK
 from tap_services.metrics import ServiceMetrics

@@ -12,7 +12,7 @@ from typing import Any, Self
 import grpc
 
 from tap_core import Link, TapError
-from tap_core.inputs import MAX_WINDOW
+from tap_core.encoding.inputs import MAX_WINDOW
 from tap_core.link import whole_number
 from tap_services import connection, wire
 from tap_services.connection import CELL_HEADER, UE_HEADER, Metadata

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tap_core.options import Effort, Finder, Method
+from tap_core.encoding.options import Effort, Finder, Method
 from tap_core.precoding import Normalisation
 from tap_services import wire
 from tap_services.v1 import types_pb2, ue_pb2

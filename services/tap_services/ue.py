@@ -10,7 +10,7 @@ import numpy as np
 
 from tap_core import Encoder, Link, Report, TapError
 from tap_core.arrays import Complex
-from tap_core.inputs import MAX_WINDOW
+from tap_core.encoding.inputs import MAX_WINDOW
 from tap_core.link import whole_number
 from tap_services import connection, wire
 from tap_services.errors import OK, Refusal, each

@@ -10,8 +10,8 @@ from sionna.phy import Block
 from tap_core.adapters.sionna_links import AXES, ServingLinks
 from tap_core.arrays import Complex
 from tap_core.batch import Batch, Feedback, like, to_numpy
+from tap_core.encoding.inputs import MAX_WINDOW
 from tap_core.errors import TapError
-from tap_core.inputs import MAX_WINDOW
 from tap_core.link import whole_number
 
 _MAX_STEPS = 10**9

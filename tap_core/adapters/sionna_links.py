@@ -9,8 +9,8 @@ import numpy as np
 from tap_core.arrays import Complex, Ints
 from tap_core.batch import to_numpy
 from tap_core.errors import TapError
-from tap_core.layout import COLUMN_BY_COLUMN, port_positions
 from tap_core.link import Link
+from tap_core.link.ports import COLUMN_BY_COLUMN, port_positions
 
 AXES = "[batch, num_rx, num_rx_ant, num_tx, num_tx_ant, num_time_steps, fft_size]"
 

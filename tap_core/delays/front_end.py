@@ -17,8 +17,8 @@ import numpy as np
 import scipy.fft
 
 from tap_core.arrays import Complex, Floats, Ints
-from tap_core.jit import kernel
 from tap_core.link import Link
+from tap_core.simd.jit import kernel
 
 BEAMS, PAST_BEAMS = 12, 6
 MAX_PAST = 7

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tap_core.arrays import Complex, Floats, Ints
-from tap_core.delays.fft import bit_reversal, twiddles
-from tap_core.lanes import WIDTH, aligned_zeros
 from tap_core.link import Link
+from tap_core.simd.fft import bit_reversal, twiddles
+from tap_core.simd.lanes import WIDTH, aligned_zeros
 
 REACH = 10
 """How many FFT rows one delay is interpolated from."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from tap_core.arrays import Floats, Ints
 from tap_core.delays.front_end import FINE
-from tap_core.jit import kernel
+from tap_core.simd.jit import kernel
 
 
 @kernel

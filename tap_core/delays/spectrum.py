@@ -9,33 +9,13 @@ import math
 import numpy as np
 
 from tap_core.arrays import Complex, Floats, Ints
-from tap_core.delays.fft import inverse_fft
 from tap_core.delays.grid import DEGREE, REACH, Placement
-from tap_core.jit import inline, inner, kernel
-from tap_core.lanes import WIDTH, Lanes, load, load_reals, spread, store, transpose
-from tap_core.view import Intake, View
+from tap_core.delays.view import Intake, View
+from tap_core.simd.fft import inverse_fft
+from tap_core.simd.jit import inline, inner
+from tap_core.simd.lanes import WIDTH, Lanes, load, load_reals, spread, store, transpose
 
 _TONES_A_TILE = WIDTH // 2
-
-
-def mean_power(h: Complex) -> float:
-    """mean|h|² of a contiguous complex64 array, in float64, where no scale under- or overflows."""
-    return sum_of_squares(frozen_rows(h).view(np.float32).ravel()) / h.size
-
-
-def frozen_rows(h: Complex) -> Complex:
-    """A read-only view as [antenna, subcarrier]. Kernels that take it compile once, for writable input and not."""
-    rows = h.reshape(-1, h.shape[-1])
-    rows.flags.writeable = False
-    return rows
-
-
-@kernel
-def sum_of_squares(parts: Floats) -> float:
-    energy = 0.0
-    for index in range(len(parts)):
-        energy += np.float64(parts[index]) * np.float64(parts[index])
-    return energy
 
 
 @inner

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from tap_core.atomic import replacing
 from tap_core.errors import TapError
-from tap_core.files.atomic import replacing
 from tap_core.files.gaps import Gaps
 from tap_core.files.header import Header
-from tap_core.report import Report
+from tap_core.format.report import Report
 
 SIGNATURE = b"\x89TAP\r\n\x1a\n"
 VERSION = 1

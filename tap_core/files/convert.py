@@ -20,7 +20,7 @@ from tap_core.files.header import Header
 from tap_core.files.load import read_snapshots
 from tap_core.files.sinks import writing_array
 from tap_core.files.sources import choose, open_variables
-from tap_core.threads import share, worker_count
+from tap_core.simd.threads import share, worker_count
 
 Progress = Callable[[int, int], object]
 """Told the snapshots done, and their total."""

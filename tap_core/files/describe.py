@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from tap_core.errors import TapError
 from tap_core.files.header import Header
+from tap_core.files.layout import PRESETS, check_axes
 from tap_core.files.sources import Variable
-from tap_core.layout import OUR_PORT_ORDER, PRESETS, check_axes
 from tap_core.link import MAX_PORTS, MAX_RX, MAX_TONES, MIN_TONES, whole_number
+from tap_core.link.ports import OUR_PORT_ORDER
 
 
 def describe(

@@ -10,9 +10,10 @@ from pydantic import BaseModel, PositiveInt
 
 from tap_core.arrays import Complex, Ints
 from tap_core.errors import TapError
+from tap_core.files.layout import SNAPSHOT_AXES, check_axes
 from tap_core.files.sources import Slab
-from tap_core.layout import SNAPSHOT_AXES, check_axes, port_positions
 from tap_core.link import Link
+from tap_core.link.ports import port_positions
 
 MAX_VALUES = 1 << 36
 _SLAB_VALUES = 1 << 23

@@ -8,8 +8,8 @@ import scipy.fft
 from matplotlib.figure import Figure
 
 from tap_core.arrays import Complex, Floats
+from tap_core.atomic import replacing
 from tap_core.errors import TapError
-from tap_core.files.atomic import replacing
 from tap_core.files.summary import Summary
 from tap_core.link import Link
 

@@ -12,8 +12,8 @@ import numpy as np
 import scipy.io
 
 from tap_core.arrays import Complex
+from tap_core.atomic import replacing
 from tap_core.errors import TapError
-from tap_core.files.atomic import replacing
 from tap_core.files.header import Header
 from tap_core.files.sources import NPY, Slab
 

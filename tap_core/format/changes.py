@@ -24,7 +24,7 @@ from tap_core.format.contexts import (
 from tap_core.format.dialect import phase_points
 from tap_core.format.gains import code_magnitude
 from tap_core.format.scene import weight_of
-from tap_core.jit import Record, inline, inner
+from tap_core.simd.jit import Record, inline, inner
 
 MAX_STEP = 160
 

@@ -11,8 +11,8 @@ import numpy as np
 from tap_core.arrays import Ints
 from tap_core.errors import TapError
 from tap_core.format.contexts import COLUMNS, MAX_ANGLE_BINS, ROWS
-from tap_core.jit import Record, inline, inner
-from tap_core.records import layout
+from tap_core.simd.jit import Record, inline, inner
+from tap_core.simd.records import layout
 
 CODER_STATE = layout(
     weights=("i4", (ROWS, COLUMNS)),  # logits, in units of 2^−16

@@ -10,9 +10,9 @@ import numpy as np
 
 from tap_core.arrays import Ints
 from tap_core.format.contexts import COLUMNS, MAX_ANGLE_BINS, ROW_COUNTS, ROWS
-from tap_core.jit import Record, inline, inner
 from tap_core.link import Link
-from tap_core.records import blank, layout
+from tap_core.simd.jit import Record, inline, inner
+from tap_core.simd.records import blank, layout
 
 PURPOSES = ("channel", "precoder")
 """Reports with and without `layers` have priors of their own."""

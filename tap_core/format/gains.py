@@ -15,8 +15,8 @@ from tap_core.format.contexts import (
 )
 from tap_core.format.dialect import phase_points
 from tap_core.format.scene import MAX_SLOTS, UPDATE
-from tap_core.jit import Record, inline, inner
-from tap_core.records import layout
+from tap_core.simd.jit import Record, inline, inner
+from tap_core.simd.records import layout
 
 MAX_MAGNITUDE = (1 << 20) - 1
 

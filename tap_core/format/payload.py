@@ -8,7 +8,7 @@ from tap_core.format.coder import Coder, finish
 from tap_core.format.remainder import Remainder, code_body, code_head
 from tap_core.format.scene import RADIANS, UPDATE, clear, correct, unwrapped
 from tap_core.format.syntax import code_scene
-from tap_core.jit import Record, kernel, refusing
+from tap_core.simd.jit import Record, kernel, refusing
 
 LOUDEST = 1e37
 

@@ -4,7 +4,7 @@ from tap_core.format.coder import ONE, Coder, class_of, decide, uniform, weighte
 from tap_core.format.contexts import ABSENT, FLAGS, GAP_BY_GAP, GAP_BY_LEVEL, GAP_BY_PLACE, MAX_ANGLE_BINS
 from tap_core.format.dialect import BINS_A_BEAM, U_KINDS, lattice_points
 from tap_core.format.scene import CIRCLE
-from tap_core.jit import Record, inline, inner
+from tap_core.simd.jit import Record, inline, inner
 
 FIRST_TAP = 13
 """Stands for the previous gap's octave where there is no previous tap."""

@@ -12,9 +12,9 @@ from tap_core.format.payload import LOUDEST, read_remainder, read_scene, taps_of
 from tap_core.format.remainder import Remainder
 from tap_core.format.scene import PLAIN, SCENE, UPDATE, freeze, thaw, unwrapped
 from tap_core.format.syntax import OPENINGS
+from tap_core.format.taps import Taps
 from tap_core.link import Link
-from tap_core.records import Box, blank
-from tap_core.taps import Taps
+from tap_core.simd.records import Box, blank
 
 _threads = threading.local()
 

@@ -14,7 +14,7 @@ from tap_core.format.gains import around, code_magnitude
 from tap_core.format.places import FIRST_TAP, code_delay, gap_place
 from tap_core.format.scene import polar
 from tap_core.format.syntax import code_size
-from tap_core.jit import Record, inline, inner, kernel
+from tap_core.simd.jit import Record, inline, inner, kernel
 
 MAX_FINENESS = 15
 MAX_COARSENESS = 63

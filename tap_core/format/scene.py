@@ -11,9 +11,9 @@ import numpy as np
 
 from tap_core.arrays import Complex
 from tap_core.format.dialect import TURN_EXTENT, lattice_points, level_of, phase_points
-from tap_core.jit import Record, inline, inner, kernel
 from tap_core.link import MAX_RX
-from tap_core.records import Box, layout
+from tap_core.simd.jit import Record, inline, inner, kernel
+from tap_core.simd.records import Box, layout
 
 MAX_RAYS = 512
 MAX_SLOTS = 2 * MAX_RX

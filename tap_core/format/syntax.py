@@ -35,7 +35,7 @@ from tap_core.format.scene import (
     pair_count,
     weight_of,
 )
-from tap_core.jit import Record, inner
+from tap_core.simd.jit import Record, inner
 
 MAX_LAYERS = 4
 COUNTER_PERIOD = 16

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from tap_core.arrays import Complex, Floats
-from tap_core.jit import inner, kernel
+from tap_core.simd.jit import inner, kernel
 
 
 @lru_cache(maxsize=64)

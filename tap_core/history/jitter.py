@@ -4,8 +4,8 @@ import numpy as np
 import scipy.fft
 
 from tap_core.arrays import Complex
-from tap_core.delays.spectrum import mean_power
 from tap_core.link import Link
+from tap_core.simd.power import mean_power
 
 _OVERSAMPLING = 4
 _LEAST_COHERENCE = 0.5

@@ -6,11 +6,11 @@ import numpy as np
 import scipy.fft
 
 from tap_core.arrays import Complex, Floats
-from tap_core.delays.spectrum import mean_power
 from tap_core.history.doppler import doppler_grid, periodogram, refine_spectrum, wiener_weights
 from tap_core.history.estimate import Estimate
-from tap_core.jit import kernel
 from tap_core.link import Link
+from tap_core.simd.jit import kernel
+from tap_core.simd.power import mean_power
 
 _WIDEST_GROUP = 8
 _ENOUGH_EVIDENCE = 2000

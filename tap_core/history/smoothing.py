@@ -5,19 +5,19 @@ import math
 import numpy as np
 
 from tap_core.arrays import Complex, Floats
-from tap_core.delays.spectrum import mean_power
+from tap_core.delays.view import MAX_BLOCKS
+from tap_core.encoding.job import Job, Snapshot
+from tap_core.encoding.rays import fit_only
+from tap_core.encoding.workspace import workshop
+from tap_core.format.taps import rebuild
 from tap_core.history.doppler import doppler_grid, periodogram, refine_spectrum, wiener_weights
 from tap_core.history.estimate import Estimate
-from tap_core.jit import Record, kernel
-from tap_core.job import Job, Snapshot
-from tap_core.lanes import WIDTH
-from tap_core.rays.calls import fit_only
 from tap_core.rays.fit import FIT_SLOTS, add_pattern, energy_of
 from tap_core.rays.goal import NOISE_LIMITED
 from tap_core.rays.panel import steer
-from tap_core.taps import rebuild
-from tap_core.view import MAX_BLOCKS
-from tap_core.workshop import workshop
+from tap_core.simd.jit import Record, kernel
+from tap_core.simd.lanes import WIDTH
+from tap_core.simd.power import mean_power
 
 _ITERATIONS = 8
 _NOISE_MARGIN = 1.5

@@ -7,7 +7,7 @@ the square of any float32 fits, so nothing depends on the channel's scale.
 import numpy as np
 
 from tap_core.arrays import Complex, Floats
-from tap_core.jit import inline, inner, kernel
+from tap_core.simd.jit import inline, inner, kernel
 
 RANK_TOLERANCE = 1e-6
 """A direction this far (60 dB) below the strongest is taken to be absent."""

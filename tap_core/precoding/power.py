@@ -6,7 +6,7 @@ import numpy as np
 
 from tap_core.arrays import Complex, Floats
 from tap_core.errors import TapError
-from tap_core.jit import kernel
+from tap_core.simd.jit import kernel
 
 Normalisation = Literal["total", "layer", "port"]
 """On each subband: power 1 in all; power 1 for each layer; or power 1/ports at the busiest port."""

@@ -4,8 +4,8 @@ import cmath
 import math
 
 from tap_core.format.scene import MAX_RAYS, MAX_ROTATIONS, MAX_SLOTS, TILTS, TWISTS, pair_count, pair_slots, rotate
-from tap_core.jit import Record, inner
-from tap_core.records import layout
+from tap_core.simd.jit import Record, inner
+from tap_core.simd.records import layout
 
 AXES = layout(gains=("c8", (MAX_RAYS, MAX_SLOTS)))
 

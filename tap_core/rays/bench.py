@@ -1,14 +1,14 @@
 """The scratch memory of an encode. Each thread has one, whatever its links."""
 
-from tap_core.delays.survey import SURVEY
 from tap_core.format.gains import HABITS
 from tap_core.format.scene import SCENE
+from tap_core.noise.survey import SURVEY
 from tap_core.rays.axes import AXES
 from tap_core.rays.fit import FIT
 from tap_core.rays.goal import GOAL
 from tap_core.rays.pursuit import CANDIDATES
 from tap_core.rays.quantise import ROUNDING
-from tap_core.records import nest
+from tap_core.simd.records import nest
 
 BENCH = nest(
     goal=GOAL,

@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 from tap_core.arrays import Complex, Floats
 from tap_core.delays.spectrum import fill_spectrum
-from tap_core.delays.survey import take_survey
+from tap_core.delays.view import Intake, View
 from tap_core.format.coder import Coder, finish
 from tap_core.format.scene import KEY, MAX_RAYS, PLAIN, UPDATE, clear, copy_scene, correct
 from tap_core.format.syntax import code_scene
-from tap_core.jit import Record, inner, kernel
+from tap_core.noise.survey import take_survey
 from tap_core.rays.axes import choose_rotations
 from tap_core.rays.fit import residual_energy
 from tap_core.rays.fitting import fit_error, fit_rays, polish, refit_memory, shed_ray
 from tap_core.rays.goal import absorbed_by, aim_of, dimensions
 from tap_core.rays.landing import land
 from tap_core.rays.noise import settle_noise
-from tap_core.view import Intake, View
+from tap_core.simd.jit import Record, inner, kernel
 
 NOISE, FIT, FAST, BEST = range(4)
 """How far an encode goes: it only estimates the noise, or only fits rays, or reports at either effort."""

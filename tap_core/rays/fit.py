@@ -8,13 +8,13 @@ spectrum there, less each mix times the overlap of the two delays.
 
 from tap_core.arrays import Complex, Floats
 from tap_core.delays.spectrum import locate, overlap, value_at
+from tap_core.delays.view import MAX_BLOCKS, SITE_BLOCKS, View
 from tap_core.format.scene import MAX_RAYS
-from tap_core.jit import Record, inline, inner
-from tap_core.lanes import WIDTH, conj, load, real_product, spread, store, total
 from tap_core.link import MAX_PORTS
 from tap_core.rays.panel import steer
-from tap_core.records import layout
-from tap_core.view import MAX_BLOCKS, SITE_BLOCKS, View
+from tap_core.simd.jit import Record, inline, inner
+from tap_core.simd.lanes import WIDTH, conj, load, real_product, spread, store, total
+from tap_core.simd.records import layout
 
 FIT_SLOTS = 64
 """More than a report has, since a fit to a window treats each snapshot as further slots."""

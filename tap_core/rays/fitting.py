@@ -3,15 +3,15 @@
 import math
 
 from tap_core.arrays import Floats
+from tap_core.delays.view import View
 from tap_core.format.scene import MAX_RAYS
-from tap_core.jit import Record, inline, inner
 from tap_core.rays.fit import residual_energy
 from tap_core.rays.goal import absorbed_by, aim_of, clean_error, dimensions, estimated_bits, price_of, ray_bits
 from tap_core.rays.pruning import drop_weakest, prune_by_trial, tidy
 from tap_core.rays.pursuit import choose_step, grow, list_profile, list_proposals
 from tap_core.rays.refine import HASTE, sweep
 from tap_core.rays.tracking import resume
-from tap_core.view import View
+from tap_core.simd.jit import Record, inline, inner
 
 _ROOM_TO_ROUND = 0.85
 """A fit is done when its error is under this share of the aim."""

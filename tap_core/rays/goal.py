@@ -6,9 +6,9 @@ PRICE·Δ² of it. So a ray, or a delay of its own, is kept if it removes more e
 
 import math
 
-from tap_core.jit import Record, inline, inner, kernel
 from tap_core.rays.fit import NEW, energy_of
-from tap_core.records import layout
+from tap_core.simd.jit import Record, inline, inner, kernel
+from tap_core.simd.records import layout
 
 GOAL = layout(
     target="f8",  # NMSE, as a ratio; 0 for none

@@ -2,15 +2,15 @@
 
 import math
 
+from tap_core.delays.view import View
 from tap_core.format.changes import MAX_STEP
 from tap_core.format.coder import Coder, finish
 from tap_core.format.scene import UPDATE, copy_scene
 from tap_core.format.syntax import code_scene, scale_points
-from tap_core.jit import Record, inner
 from tap_core.rays.fit import copy_fit, correlate, residual_energy
 from tap_core.rays.goal import FINEST, aim_of, clean_error, dimensions
 from tap_core.rays.quantise import quantise
-from tap_core.view import View
+from tap_core.simd.jit import Record, inner
 
 _MOST_TRIALS = 24
 _BLIND_SHARE = 0.4

@@ -2,15 +2,15 @@
 
 import math
 
-from tap_core.delays.survey import find_floor
+from tap_core.delays.view import View
 from tap_core.format.scene import MAX_RAYS
-from tap_core.jit import Record, inner
-from tap_core.lanes import WIDTH
+from tap_core.noise.survey import find_floor
 from tap_core.rays.fit import inner_product, look, residual_energy
 from tap_core.rays.goal import aim_of, dimensions, noise_peak, ray_bits
 from tap_core.rays.pursuit import add_ray, list_profile
 from tap_core.rays.refine import sweep
-from tap_core.view import View
+from tap_core.simd.jit import Record, inner
+from tap_core.simd.lanes import WIDTH
 
 _NEGLIGIBLE = 0.02
 _BUDGETED_ERROR = 1e-3

@@ -4,11 +4,11 @@ from tap_core.format.scene import (
     CIRCLE,
     MAX_RAYS,
 )
-from tap_core.jit import Record, inner
 from tap_core.rays.fit import (
     NEW,
     energy_of,
 )
+from tap_core.simd.jit import Record, inner
 
 
 @inner

@@ -6,8 +6,9 @@ Angles u and v are turns of phase from one column, and one row, to the next.
 import numpy as np
 
 from tap_core.arrays import Floats
-from tap_core.jit import Record, inline, inner
-from tap_core.lanes import (
+from tap_core.delays.view import View
+from tap_core.simd.jit import Record, inline, inner
+from tap_core.simd.lanes import (
     WIDTH,
     largest,
     load,
@@ -16,8 +17,7 @@ from tap_core.lanes import (
     spread,
     store,
 )
-from tap_core.phasors import phasors
-from tap_core.view import View
+from tap_core.simd.phasors import phasors
 
 
 @inner

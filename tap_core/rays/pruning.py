@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from tap_core.jit import Record, inner
+from tap_core.delays.view import View
 from tap_core.rays.fit import NEW, copy_fit, energy_of, inner_product, merge_taps, remove_ray, residual_energy
 from tap_core.rays.goal import DELAY_BITS, price_of, ray_bits
 from tap_core.rays.pursuit import SHARING_BITS, choose_step, misfit, nearest_tap
 from tap_core.rays.refine import HASTE, refine_tap
-from tap_core.view import View
+from tap_core.simd.jit import Record, inner
 
 _NEIGHBOURHOOD_BINS = 1.2
 _TRIAL_SWEEPS = 8

@@ -10,9 +10,8 @@ import numpy as np
 
 from tap_core.arrays import Floats
 from tap_core.delays.spectrum import overlap
-from tap_core.delays.survey import MAX_ROWS
-from tap_core.jit import Record, inline, inner
-from tap_core.lanes import WIDTH, largest, load_reals
+from tap_core.delays.view import View
+from tap_core.noise.survey import MAX_ROWS
 from tap_core.rays.fit import (
     NEW,
     add_tap,
@@ -39,8 +38,9 @@ from tap_core.rays.goal import (
 )
 from tap_core.rays.panel import steer, strongest_beam
 from tap_core.rays.refine import HASTE, refine_tap, sweep
-from tap_core.records import layout
-from tap_core.view import View
+from tap_core.simd.jit import Record, inline, inner
+from tap_core.simd.lanes import WIDTH, largest, load_reals
+from tap_core.simd.records import layout
 
 CANDIDATES = layout(scores=("f4", MAX_ROWS + WIDTH), delays=("f8", MAX_ROWS), count="i8")
 

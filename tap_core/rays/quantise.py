@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from tap_core.arrays import Complex
+from tap_core.delays.view import View
 from tap_core.format.dialect import TURN_EXTENT, lattice_points, level_of, phase_points
 from tap_core.format.gains import MAX_MAGNITUDE
 from tap_core.format.places import angle_at, angle_index, delay_at
@@ -24,7 +25,6 @@ from tap_core.format.scene import (
     rotate_all,
     weight_of,
 )
-from tap_core.jit import Record, inline, inner
 from tap_core.rays.fit import (
     NEW,
     add_pattern,
@@ -37,8 +37,8 @@ from tap_core.rays.fit import (
 from tap_core.rays.goal import PRICE, ray_bits
 from tap_core.rays.ordering import arrange, order_rays, order_taps
 from tap_core.rays.panel import steer
-from tap_core.records import layout
-from tap_core.view import View
+from tap_core.simd.jit import Record, inline, inner
+from tap_core.simd.records import layout
 
 ROUNDING = layout(
     tap_order=("i8", MAX_RAYS),

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from tap_core.delays.spectrum import locate, overlap, slope_at, value_at
-from tap_core.jit import Record, inline, inner
-from tap_core.lanes import load, load_reals, real_product, spread, store, times_j, total
+from tap_core.delays.view import View
 from tap_core.rays.fit import add_pattern, close_tap, energy_of, inner_product, lift_ray, open_tap
 from tap_core.rays.panel import steer
-from tap_core.view import View
+from tap_core.simd.jit import Record, inline, inner
+from tap_core.simd.lanes import load, load_reals, real_product, spread, store, times_j, total
 
 HASTE = 1.3
 """Over-relaxation: rays that overlap settle sooner if each step goes a little too far."""

@@ -3,11 +3,11 @@
 import cmath
 import math
 
+from tap_core.delays.view import View
 from tap_core.format.dialect import TURN_EXTENT, lattice_points
 from tap_core.format.scene import CIRCLE, UPDATE, coast, common_level, copy_scene
-from tap_core.jit import Record, inner
 from tap_core.rays.fit import add_tap, correlate, mix_in
-from tap_core.view import View
+from tap_core.simd.jit import Record, inner
 
 _WIDEST_JUMP_BINS = 16
 _DEAD_ZONE = 1.5

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from tqdm import trange
 
+from tap_core.atomic import replacing
 from tap_core.errors import TapError
 from tap_core.link import whole_number
 from tap_core.paths import PathSet
@@ -84,8 +85,8 @@ def fit(sets: Mapping[str, PathSet], folder: Path, recipe: Recipe, *, quiet: boo
             history.append((heatmap_loss.item(), cfr_loss.item() * 10 / float(np.log(10))))
             if len(history) % CHECKPOINT_STEPS == 0 or len(history) == recipe.steps:
                 state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
-                torch.save({"run": run, "history": history, **state}, unfinished := checkpoint.with_suffix(".part"))
-                unfinished.replace(checkpoint)
+                with replacing(checkpoint) as file:
+                    torch.save({"run": run, "history": history, **state}, file)
                 heatmap, nmse_db = np.mean(history[-CHECKPOINT_STEPS:], axis=0)
                 progress.set_postfix_str(f"heatmap loss {heatmap:.3f}, NMSE {nmse_db:.1f} dB")
 

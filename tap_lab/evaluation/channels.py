@@ -12,13 +12,10 @@ import numpy as np
 
 from tap_core import Link, TapError
 from tap_core.arrays import Complex
+from tap_core.link.profiles import PROFILES
 from tap_core.paths import WALKING_KMH, Paths, PathSet, frequency_response, timing_offset_s
 from tap_lab import datasets
 
-PROFILES = {
-    "wide": Link(1620, 60e3, rows=8, cols=8),
-    "nr": Link(273, 360e3, rx=2, pols=2, rows=2, cols=8),
-}
 STEP_S = 5e-3
 LONGEST_WINDOW = 16
 SERVED_TOGETHER = 4

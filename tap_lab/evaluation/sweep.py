@@ -17,7 +17,7 @@ import numpy as np
 from distributed import Client, Future, LocalCluster, as_completed
 from tqdm import tqdm
 
-from tap_core.files.atomic import replacing
+from tap_core.atomic import replacing
 from tap_lab.baselines.method import Weights
 from tap_lab.evaluation.channels import Channels
 

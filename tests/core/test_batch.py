@@ -9,7 +9,7 @@ import torch
 
 from tap_core import Batch, Decoder, Encoder, Link, TapError, quality
 from tap_core.paths import PathSet
-from tap_core.threads import share
+from tap_core.simd.threads import share
 
 LINK = Link(48, 360e3, rx=2, pols=2, cols=4)
 CITY = PathSet.load(files("tap_services") / "data" / "rt_uma.npz")

@@ -15,7 +15,7 @@ from tap_core.format.dialect import dialect_of
 from tap_core.format.gains import HABITS
 from tap_core.format.payload import write
 from tap_core.format.scene import SCENE, thaw
-from tap_core.records import Box, blank
+from tap_core.simd.records import Box, blank
 
 GOLDEN = Path(__file__).with_name("golden")
 CASES = json.loads((GOLDEN / "reports.json").read_text())

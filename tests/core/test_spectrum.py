@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tap_core import Link, quality
-from tap_core.delays.projection import Projector
-from tap_core.taps import rebuild
-from tap_core.workshop import workshop
+from tap_core.encoding.workspace import workshop
+from tap_core.format.taps import rebuild
+from tap_core.remainder.projection import Projector
 
 GRIDS = [12, 13, 26, 51, 102, 273, 409, 1620, np.r_[-300:-3, 4:290], np.r_[0:90:3, 91, 400] + 10**9]
 

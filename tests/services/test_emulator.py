@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from tap_core import TapError
+from tap_core.link.profiles import PROFILES
 from tap_services import Reason
 from tap_services.emulator.loop import Emulator
-from tap_services.emulator.radio import PROFILES
 from tap_services.emulator.settings import Scene
 
 

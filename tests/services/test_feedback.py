@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from tap_core import Decoder, Encoder, Link, precoding, quality
+from tap_core.link.profiles import PROFILES
 from tap_services import Delivery, EncoderOptions, Outputs, PrecoderOptions, Reason, Refusal, Window
-from tap_services.emulator.radio import PROFILES, Radio
+from tap_services.emulator.radio import Radio
 from tap_services.processes import read_metrics
 
 CHANNEL = Outputs(channel=True)

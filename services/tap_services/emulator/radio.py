@@ -8,10 +8,6 @@ from tap_core import Link
 from tap_core.arrays import Complex
 from tap_core.paths import PathSet
 
-PROFILES = {
-    "nr": Link(273, 360e3, rx=2, pols=2, rows=2, cols=8),
-    "wide": Link(1620, 60e3, rows=8, cols=8),
-}
 _ONE_METRE_A_SECOND_KMH = 3.6
 
 

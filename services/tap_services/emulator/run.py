@@ -13,9 +13,9 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from threadpoolctl import threadpool_limits
 
+from tap_core.link.profiles import PROFILES
 from tap_services.client import Client
 from tap_services.emulator.loop import Emulator
-from tap_services.emulator.radio import PROFILES
 from tap_services.emulator.scores import Summary
 from tap_services.emulator.settings import Controls, RunSettings
 from tap_services.server import on_stop_signal

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from tap_core.inputs import MAX_WINDOW
+from tap_core.encoding.inputs import MAX_WINDOW
 from tap_services.options import EncoderOptions, PrecoderOptions
 from tap_services.settings import BS_ADDRESS, UE_ADDRESS, Credentials, Listening, Settings
 

@@ -2,8 +2,8 @@
 
 import math
 
-from tap_core.jit import inline
-from tap_core.lanes import Lanes, Reals, join, nearest_whole, spread
+from tap_core.simd.jit import inline
+from tap_core.simd.lanes import Lanes, Reals, join, nearest_whole, spread
 
 # Taylor series of sin(πx) and cos(πx), highest power first: good to 1e-7 for |x| ≤ ½.
 _SINE, _COSINE = (

@@ -3,9 +3,9 @@
 from tap_core import paper
 from tap_core.arrays import Complex
 from tap_core.decoder import Decoder
-from tap_core.delays.spectrum import mean_power
-from tap_core.job import Coded, Job, Snapshot
-from tap_core.rays.calls import noise_of
+from tap_core.encoding.job import Coded, Job, Snapshot
+from tap_core.encoding.rays import noise_of
+from tap_core.simd.power import mean_power
 
 
 def code_as_the_paper(job: Job, window: Complex, newest: Snapshot) -> Coded:

@@ -12,12 +12,13 @@ import scipy.fft
 
 from tap_core.arrays import Complex, Floats
 from tap_core.delays.grid import overlap_series
-from tap_core.delays.spectrum import fill_spectrum, frozen_rows, locate, mean_power, slope_at, value_at
-from tap_core.jit import kernel
-from tap_core.lanes import WIDTH, store
+from tap_core.delays.spectrum import fill_spectrum, locate, slope_at, value_at
+from tap_core.delays.view import Intake, View
+from tap_core.format.taps import rebuild
 from tap_core.link import Link
-from tap_core.taps import rebuild
-from tap_core.view import Intake, View
+from tap_core.simd.jit import kernel
+from tap_core.simd.lanes import WIDTH, store
+from tap_core.simd.power import frozen_rows, mean_power
 
 _POWERS = 10
 _LONGEST_STEP_BINS = 0.5

@@ -5,16 +5,16 @@ import math
 import numpy as np
 
 from tap_core.arrays import Complex
-from tap_core.delays.spectrum import mean_power
+from tap_core.encoding.inputs import LEAST_RMS
+from tap_core.encoding.job import Coded, Job, Snapshot, rebuilt
+from tap_core.encoding.rays import code_nothing, noise_of
+from tap_core.encoding.snapshot import code_snapshot
 from tap_core.history.estimate import Estimate
 from tap_core.history.jitter import aligned
 from tap_core.history.prediction import predict
 from tap_core.history.smoothing import smooth
-from tap_core.inputs import LEAST_RMS
-from tap_core.job import Coded, Job, Snapshot, rebuilt
-from tap_core.rays.calls import code_nothing, noise_of
 from tap_core.rays.goal import SELECTION
-from tap_core.snapshot import code_snapshot
+from tap_core.simd.power import mean_power
 
 LONGEST_HISTORY = 16
 

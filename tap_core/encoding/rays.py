@@ -3,14 +3,14 @@
 import math
 
 from tap_core.arrays import Complex
-from tap_core.delays.spectrum import frozen_rows
+from tap_core.encoding.job import NO_MEMORY, Coded, Job, Memory, Snapshot
+from tap_core.encoding.workspace import Workshop, workshop
 from tap_core.format.payload import taps_of, write_empty
 from tap_core.format.scene import KEY, MAX_RAYS, PLAIN, UPDATE, freeze, thaw
 from tap_core.format.syntax import COUNTER_PERIOD
-from tap_core.job import NO_MEMORY, Coded, Job, Memory, Snapshot
+from tap_core.format.taps import rebuild
 from tap_core.rays.encode import BEST, FAST, FIT, NOISE, Outcome, Request, encode_rays
-from tap_core.taps import rebuild
-from tap_core.workshop import Workshop, workshop
+from tap_core.simd.power import frozen_rows
 
 
 def code_rays(job: Job, snapshot: Snapshot) -> tuple[Coded, bool]:

@@ -1,18 +1,13 @@
 """How other tools order a channel's axes and a panel's ports."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from tap_core.arrays import Ints
 from tap_core.errors import TapError
+from tap_core.link.ports import COLUMN_BY_COLUMN, OUR_PORT_ORDER
 
 SNAPSHOT_AXES = ("rx", "port", "subcarrier")
 REPEATABLE_AXES = ("batch", "ue")
-OUR_PORT_ORDER = "pol,row,col"
-COLUMN_BY_COLUMN = "pol,col,row"
 
 
 class Preset(NamedTuple):
@@ -40,12 +35,3 @@ def check_axes(axes: Sequence[str]) -> None:
             raise TapError(f"only batch and ue may name several axes, not {axis}")
     if "subcarrier" not in axes:
         raise TapError("one axis must be subcarrier")
-
-
-def port_positions(pols: int, rows: int, cols: int, port_order: str) -> Ints:
-    """For each of a `Link`'s ports, where it stands in an array whose ports run in `port_order`."""
-    sizes, order = {"pol": pols, "row": rows, "col": cols}, port_order.split(",")
-    if sorted(order) != sorted(sizes):
-        raise TapError(f"the port order must list pol, row and col, slowest first, not {port_order!r}")
-    theirs = np.arange(math.prod(sizes.values())).reshape([sizes[name] for name in order])
-    return theirs.transpose([order.index(name) for name in sizes]).ravel()

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tap_core.jit import Record
-from tap_core.lanes import CACHE_LINE, aligned_bytes
+from tap_core.simd.jit import Record
+from tap_core.simd.lanes import CACHE_LINE, aligned_bytes
 
 Layout = np.dtype[np.void]
 

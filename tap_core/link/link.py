@@ -1,4 +1,4 @@
-"""What both ends agree on beforehand."""
+"""The `Link`, and its limits."""
 
 import hashlib
 from collections.abc import Sequence

@@ -7,11 +7,11 @@ import numpy as np
 
 from tap_core.arrays import Complex, Floats, Ints, as_array
 from tap_core.errors import TapError
-from tap_core.jit import inline, kernel
-from tap_core.lanes import WIDTH, imag_part, load, load_reals, real_part, spread, store
 from tap_core.link import Link
-from tap_core.phasors import phasors
 from tap_core.precoding.eigenbeams import eigenbeams
+from tap_core.simd.jit import inline, kernel
+from tap_core.simd.lanes import WIDTH, imag_part, load, load_reals, real_part, spread, store
+from tap_core.simd.phasors import phasors
 
 MAX_REBUILT_TONES = 65536
 

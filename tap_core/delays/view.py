@@ -12,10 +12,10 @@ import numpy as np
 from tap_core.arrays import Complex, Floats, Ints
 from tap_core.delays import grid
 from tap_core.delays.grid import DEGREE, Placement
-from tap_core.jit import Record
-from tap_core.lanes import WIDTH, aligned_zeros
 from tap_core.link import MAX_PORTS, Link
-from tap_core.records import blank, layout
+from tap_core.simd.jit import Record
+from tap_core.simd.lanes import WIDTH, aligned_zeros
+from tap_core.simd.records import blank, layout
 
 MAX_BLOCKS = 256
 SITE_BLOCKS = MAX_PORTS // WIDTH

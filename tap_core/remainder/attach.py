@@ -5,16 +5,16 @@ import math
 import numpy as np
 
 from tap_core.arrays import Complex
-from tap_core.delays.projection import Projector
-from tap_core.delays.spectrum import mean_power
-from tap_core.dense.basis import Needs, choose_bases
-from tap_core.dense.quantise import Quantiser
+from tap_core.encoding.job import Coded, Job, Snapshot, rebuilt
+from tap_core.encoding.workspace import workshop
 from tap_core.format.coder import Coder
 from tap_core.format.payload import write
 from tap_core.format.remainder import Remainder
-from tap_core.job import Coded, Job, Snapshot, rebuilt
 from tap_core.rays.goal import SELECTION
-from tap_core.workshop import workshop
+from tap_core.remainder.basis import Needs, choose_bases
+from tap_core.remainder.projection import Projector
+from tap_core.remainder.quantise import Quantiser
+from tap_core.simd.power import mean_power
 
 _DEEPEST = 1e-9
 _LEAST_BITS = 48

@@ -4,11 +4,11 @@ import math
 
 from tap_core.arrays import Complex, Floats, Ints
 from tap_core.delays.spectrum import transform_block
-from tap_core.jit import Record, inner
-from tap_core.lanes import WIDTH, conj, load, real_product, total
+from tap_core.delays.view import Intake, View
 from tap_core.link import MAX_SPAN
-from tap_core.records import layout
-from tap_core.view import Intake, View
+from tap_core.simd.jit import Record, inner
+from tap_core.simd.lanes import WIDTH, conj, load, real_product, total
+from tap_core.simd.records import layout
 
 MAX_ROWS = 2 * MAX_SPAN
 SURVEY = layout(

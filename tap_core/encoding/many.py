@@ -6,20 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tap_core.arrays import Complex, Floats
-from tap_core.completion import rays_suffice
-from tap_core.delays.spectrum import sum_of_squares
+from tap_core.delays.view import Intake, View
+from tap_core.encoding.completion import rays_suffice
+from tap_core.encoding.inputs import LEAST_RMS, MOST_RMS
+from tap_core.encoding.job import NO_PROPOSALS
+from tap_core.encoding.options import Options
+from tap_core.encoding.workspace import workshop
 from tap_core.format.coder import Coder
 from tap_core.format.payload import taps_of
 from tap_core.format.scene import MAX_RAYS, PLAIN
-from tap_core.inputs import LEAST_RMS, MOST_RMS
-from tap_core.jit import Record, kernel
-from tap_core.job import NO_PROPOSALS
+from tap_core.format.taps import rebuild_tiles
 from tap_core.link import Link
-from tap_core.options import Options
 from tap_core.rays.encode import BEST, FAST, Outcome, Request, encode_rays
-from tap_core.taps import rebuild_tiles
-from tap_core.view import Intake, View
-from tap_core.workshop import workshop
+from tap_core.simd.jit import Record, kernel
+from tap_core.simd.power import sum_of_squares
 
 
 def suits(options: Options) -> bool:

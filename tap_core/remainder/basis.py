@@ -10,12 +10,12 @@ import numpy as np
 import scipy.fft
 
 from tap_core.arrays import Complex, Floats, Ints
-from tap_core.delays.projection import Projector, Solution
 from tap_core.format.dialect import MAX_POINTS
 from tap_core.format.remainder import MAX_FINENESS
 from tap_core.format.scene import CIRCLE
 from tap_core.link import Link
 from tap_core.rays.goal import error_behind
+from tap_core.remainder.projection import Projector, Solution
 
 _MOST_FREE_TAPS = 96
 _BITS_A_BEAM = 1.5

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from tap_core.arrays import Complex, Floats
-from tap_core.jit import kernel
 from tap_core.precoding.eigenbeams import eigenbeams
 from tap_core.precoding.kernels import diagonalise, gram_matrices
+from tap_core.simd.jit import kernel
 
 _EVENNESS = 0.5
 """Received power weighs subcarriers by their gain, and SGCS weighs them alike. This is SGCS's share of the aim."""

@@ -7,8 +7,8 @@ which is how every later step reads them.
 import numpy as np
 
 from tap_core.arrays import Complex, Floats, Ints
-from tap_core.jit import inner
-from tap_core.lanes import load, store, times_j
+from tap_core.simd.jit import inner
+from tap_core.simd.lanes import load, store, times_j
 
 _CACHED_ROWS = 256
 

@@ -1,10 +1,10 @@
 """Coding one snapshot: as an update if tracking, and afresh where that does badly."""
 
-from tap_core.completion import code_whole
+from tap_core.encoding.completion import code_whole
+from tap_core.encoding.job import NO_MEMORY, Coded, Job, Snapshot
+from tap_core.encoding.rays import code_nothing
 from tap_core.format.scene import UPDATE
 from tap_core.format.syntax import OPENINGS
-from tap_core.job import NO_MEMORY, Coded, Job, Snapshot
-from tap_core.rays.calls import code_nothing
 
 _COSTLY_UPDATE = 0.8
 """An update of this share of a fresh report's bytes is weighed against one."""

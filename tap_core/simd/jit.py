@@ -17,7 +17,7 @@ Record = Any
 # Everything but the promises of no NaN and no infinity, which would defeat the input checks.
 _FAST_MATH = {"afn", "arcp", "contract", "nsz", "reassoc"}
 _OWN_IMPORT = re.compile(r"^from (tap_core(?:\.\w+)+) import", re.MULTILINE)
-_ROOT = Path(__file__).parent.parent
+_ROOT = Path(__file__).parents[2]
 
 
 def kernel(function: Function) -> Function:

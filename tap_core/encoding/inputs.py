@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tap_core.arrays import Complex, as_array
-from tap_core.delays.spectrum import mean_power
 from tap_core.errors import TapError
 from tap_core.link import Link
+from tap_core.simd.power import mean_power
 
 MAX_WINDOW = 32
 LEAST_RMS, MOST_RMS = 1e-25, 1e25

@@ -6,13 +6,13 @@ import threading
 import numpy as np
 
 from tap_core.delays.grid import REACH
+from tap_core.delays.view import View, tables
 from tap_core.format.coder import CODER_STATE, Coder
 from tap_core.format.dialect import dialect_of
-from tap_core.lanes import WIDTH, aligned_zeros
 from tap_core.link import Link
 from tap_core.rays.bench import BENCH
-from tap_core.records import Box, blank
-from tap_core.view import View, tables
+from tap_core.simd.lanes import WIDTH, aligned_zeros
+from tap_core.simd.records import Box, blank
 
 _LONGEST_SCENE_BYTES = 1 << 17
 

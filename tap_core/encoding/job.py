@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tap_core.arrays import Complex, Floats
+from tap_core.encoding.options import Options
 from tap_core.format.reader import read
+from tap_core.format.taps import rebuild
 from tap_core.link import Link
-from tap_core.options import Options
 from tap_core.rays.goal import error_behind
-from tap_core.taps import rebuild
 
 NO_PROPOSALS = np.zeros(0)
 

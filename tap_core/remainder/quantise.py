@@ -6,14 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from tap_core.arrays import Complex, Floats, Ints
-from tap_core.dense.basis import Basis, Needs
 from tap_core.format.dialect import phase_points
 from tap_core.format.gains import MAX_MAGNITUDE
 from tap_core.format.remainder import MAX_COARSENESS, STEP_POINTS, Remainder
 from tap_core.format.scene import CIRCLE, polar
-from tap_core.jit import kernel
 from tap_core.link import Link
 from tap_core.rays.quantise import DEAD_ZONE, ROUND_UP
+from tap_core.remainder.basis import Basis, Needs
+from tap_core.simd.jit import kernel
 
 _CLOSE_ENOUGH = 0.02
 _NOISE_DEAD_ZONE = 1.7

@@ -2,11 +2,11 @@
 
 import math
 
-from tap_core.delays.colour import Colour, noise_colour
-from tap_core.delays.spectrum import mean_power
-from tap_core.dense.attach import with_remainder
-from tap_core.job import Coded, Job, Snapshot, rebuilt
-from tap_core.rays.calls import code_nothing, code_rays
+from tap_core.encoding.job import Coded, Job, Snapshot, rebuilt
+from tap_core.encoding.rays import code_nothing, code_rays
+from tap_core.noise.colour import Colour, noise_colour
+from tap_core.remainder.attach import with_remainder
+from tap_core.simd.power import mean_power
 
 _TRUSTED_ERROR = 5e-4
 """Below this NMSE, the fit's own sums are checked by rebuilding."""

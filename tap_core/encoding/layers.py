@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tap_core.arrays import Complex
-from tap_core.combining import Beams
-from tap_core.delays.spectrum import mean_power
-from tap_core.job import NO_MEMORY, Coded, Job, Snapshot, rebuilt
-from tap_core.options import LEAST_BITS
-from tap_core.rays.calls import noise_of, remembered
-from tap_core.snapshot import code_snapshot
-from tap_core.window import code_window
+from tap_core.encoding.combining import Beams
+from tap_core.encoding.job import NO_MEMORY, Coded, Job, Snapshot, rebuilt
+from tap_core.encoding.options import LEAST_BITS
+from tap_core.encoding.rays import noise_of, remembered
+from tap_core.encoding.snapshot import code_snapshot
+from tap_core.encoding.window import code_window
+from tap_core.simd.power import mean_power
 
 _FAST_ROUNDS, _BEST_ROUNDS = 3, 12
 _EXTRA_ROUNDS = 10

@@ -1,0 +1,1 @@
+"""What is noise in a window, measured before any model of the channel."""
