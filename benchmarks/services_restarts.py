@@ -25,7 +25,7 @@ from tap_core import precoding, quality
 from tap_core.arrays import Complex
 from tap_core.link.profiles import PROFILES
 from tap_services import Client, EncoderOptions, Outputs, PrecoderOptions, Refusal, Result, Window
-from tap_services.emulator.radio import Radio
+from tap_services.emulator.channels import Channels
 
 UES, SUBBAND = 12, 16
 TRACKING = EncoderOptions(track=True)
@@ -40,7 +40,7 @@ class Load:
         self.counts: Counter[str] = Counter()
         self.working_since = np.full(UES, np.inf)
         self._client = client
-        self._radio = Radio("umi", client.link, UES, seed=0)
+        self._channels = Channels("umi", client.link, UES, seed=0)
         self._streams = [client.stream(depth=1) for _ in range(UES)]
         self._newest = [0] * UES
 
@@ -60,7 +60,7 @@ class Load:
             self.working_since[ue] = min(self.working_since[ue], time.monotonic()) if steps == 2 else np.inf
 
     def _truth(self, ue: int, slot: int) -> Complex:
-        return self._radio.channel(ue, 0.004 * slot) * complex(np.exp(1j * slot))
+        return self._channels.channel(ue, 0.004 * slot) * complex(np.exp(1j * slot))
 
     def _check(self, ue: int, result: Result) -> None:
         expected = precoding.svd(result.channel, normalisation="total", subband=SUBBAND)

@@ -24,7 +24,7 @@ from tap_core import Decoder, Encoder, Link, precoding
 from tap_core.arrays import Complex, Floats
 from tap_core.link.profiles import PROFILES
 from tap_services import Client, Credentials, Outputs, PrecoderOptions, Result, Window, connection
-from tap_services.emulator.radio import Radio, measure
+from tap_services.emulator.channels import Channels, measure
 from tap_services.processes import ALLOCATOR, ServiceProcess, running_link
 from tap_services.v1 import ue_pb2, ue_pb2_grpc
 
@@ -36,9 +36,9 @@ Contender = Callable[[int], object]
 
 
 def noisy_windows(link: Link, depth: int) -> list[Complex]:
-    radio, rng = Radio("uma", link, UES, seed=0), np.random.default_rng(0)
+    channels, rng = Channels("uma", link, UES, seed=0), np.random.default_rng(0)
     return [
-        np.stack([measure(radio.channel(ue, 0.004 * step), NOISE_VAR, rng) for step in range(depth)])
+        np.stack([measure(channels.channel(ue, 0.004 * step), NOISE_VAR, rng) for step in range(depth)])
         for ue in range(UES)
     ]
 

@@ -8,13 +8,16 @@ from contextlib import ExitStack
 import httpx
 import numpy as np
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from tap_core import Link
 from tap_services import Client
-from tap_services.emulator.radio import Radio
+from tap_services.emulator.channels import Channels
 from tap_services.processes import ServiceProcess, running_link
 
 LINK = Link(48, 360e3, rx=2, pols=2, rows=2, cols=4)
+# Whatever a page or the browser asks for, only loopback is reached.
+OFFLINE = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
 @pytest.fixture(scope="session")
@@ -25,10 +28,10 @@ def link():
 @pytest.fixture(scope="session")
 def window():
     """window(ue, step, depth): clean snapshots 4 mm apart, of which the newest is number `step`."""
-    radio = Radio("umi", LINK, 24, seed=0)
+    channels = Channels("umi", LINK, 24, seed=0)
 
     def window(ue=0, step=0, depth=1):
-        return np.stack([radio.channel(ue, 0.004 * at) for at in range(step - depth + 1, step + 1)])
+        return np.stack([channels.channel(ue, 0.004 * at) for at in range(step - depth + 1, step + 1)])
 
     return window
 
@@ -94,3 +97,20 @@ def eventually():
         return found
 
     return eventually
+
+
+@pytest.fixture(scope="module")
+def browser(need):
+    expect.set_options(timeout=60_000)
+    chromium = need("chromium")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=OFFLINE) as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_page(viewport={"width": 1440, "height": 860}) as page:
+        page.faults, page.requested = [], []
+        page.on("pageerror", lambda error: page.faults.append(error))
+        page.on("request", lambda request: page.requested.append(request.url))
+        yield page

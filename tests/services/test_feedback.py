@@ -8,7 +8,7 @@ import pytest
 from tap_core import Decoder, Encoder, Link, precoding, quality
 from tap_core.link.profiles import PROFILES
 from tap_services import Delivery, EncoderOptions, Outputs, PrecoderOptions, Reason, Refusal, Window
-from tap_services.emulator.radio import Radio
+from tap_services.emulator.channels import Channels
 from tap_services.processes import read_metrics
 
 CHANNEL = Outputs(channel=True)
@@ -50,7 +50,7 @@ def test_a_channel_is_rebuilt_off_the_grid(client, link, window):
 
 def test_a_grid_with_gaps_and_a_tiny_scale_survive_the_wire(connect):
     link = Link([*range(-20, 0), *range(1, 21)], 120e3, cols=4)
-    samples = 1e-12 * Radio("inf", link, 1, 0).channel(0, 0)[None].astype(complex)
+    samples = 1e-12 * Channels("inf", link, 1, 0).channel(0, 0)[None].astype(complex)
     (result,) = connect(link).encode([Window(np.asfortranarray(samples))], outputs=CHANNEL)
     assert result.report == Encoder(link).encode(samples)
     assert quality.nmse_db(samples[0], result.channel) < -19
@@ -58,7 +58,7 @@ def test_a_grid_with_gaps_and_a_tiny_scale_survive_the_wire(connect):
 
 def test_a_window_over_grpcs_default_limit_is_taken(connect):
     link = PROFILES["wide"]
-    samples = np.repeat(Radio("uma", link, 1, 0).channel(0, 0)[None], 8, axis=0)
+    samples = np.repeat(Channels("uma", link, 1, 0).channel(0, 0)[None], 8, axis=0)
     results = connect(link).encode([Window(samples), *[Window(samples[:1])] * 5], outputs=CHANNEL)
     assert max(quality.nmse_db(samples[0], result.channel) for result in results) < -19
 

@@ -9,7 +9,7 @@ import pytest
 from scipy.io import loadmat, savemat
 
 from tap_core import Decoder, Encoder, Link, precoding
-from tap_services.emulator.radio import Radio
+from tap_services.emulator.channels import Channels
 
 CLIENTS = Path(__file__).parents[2] / "clients"
 TOKEN = r"""a"token\with'$(odd)`text`"""
@@ -32,8 +32,8 @@ def octave(need, services, tmp_path):
 def test_matlab_gets_the_librarys_results_in_the_toolboxs_layouts(octave, rx, vertical, horizontal, pols):
     indices = np.r_[-20:0, 1:21]
     link = Link(indices, 360e3, rx=rx, pols=pols, rows=horizontal, cols=vertical)
-    radio = Radio("umi", link, 1, 0)
-    window = np.stack([radio.channel(0, 0.004 * step) for step in range(3)])
+    channels = Channels("umi", link, 1, 0)
+    window = np.stack([channels.channel(0, 0.004 * step) for step in range(3)])
     _, out = octave(
         """link = tap.configure(indices, 360e3, panel, 'rx', rx, 'ue', ue, 'bs', bs);
         report = tap.encode(link, H, 'target_nmse_db', -25, 'finder', 'pursuit'); bits = report.bits;

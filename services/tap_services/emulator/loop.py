@@ -14,7 +14,7 @@ from tap_core.arrays import Complex
 from tap_core.precoding import Precoder
 from tap_services import wire
 from tap_services.client import Client
-from tap_services.emulator.radio import Radio, measure
+from tap_services.emulator.channels import Channels, measure
 from tap_services.emulator.scores import Scores, Summary
 from tap_services.emulator.settings import Controls, Scene
 from tap_services.emulator.view import Frame
@@ -43,7 +43,7 @@ class Emulator:
         self._scene = scene
         self._client = client
         self._streams = [client.stream(scene.window) for _ in range(min(scene.ues, _MAX_STREAMS))]
-        self._radio = Radio(scene.scenario, client.link, scene.ues, scene.seed)
+        self._channels = Channels(scene.scenario, client.link, scene.ues, scene.seed)
         self._rng = np.random.default_rng(scene.seed)
         self._slot = 0
         self._travelled_m = 0.0
@@ -89,7 +89,7 @@ class Emulator:
         if controls != scene.model_dump(include=set(controls)):
             self._scene = Scene(**scene.model_dump(include=set(Scene.model_fields)) | controls)
         if self._scene.scenario != scene.scenario:
-            self._radio = Radio(self._scene.scenario, self._client.link, scene.ues, scene.seed)
+            self._channels = Channels(self._scene.scenario, self._client.link, scene.ues, scene.seed)
             self.close()  # the windows hold another place's snapshots
 
     def _distance_m(self, time_ms: float) -> float:
@@ -97,9 +97,9 @@ class Emulator:
 
     def _play_cell(self, ues: range) -> None:
         scene, cell = self._scene, f"cell-{ues[0] // self._scene.cell_size}"
-        measured = np.stack([self._radio.channel(ue, self._travelled_m) for ue in ues])
+        measured = np.stack([self._channels.channel(ue, self._travelled_m) for ue in ues])
         used_at_m = self._travelled_m + self._distance_m(scene.delay_ms)
-        used = np.stack([self._radio.channel(ue, used_at_m) for ue in ues]) if scene.delay_ms else measured
+        used = np.stack([self._channels.channel(ue, used_at_m) for ue in ues]) if scene.delay_ms else measured
         reported = used if scene.predict else measured
 
         results = [self._report(ue, cell, h) for ue, h in zip(ues, measured, strict=True)]

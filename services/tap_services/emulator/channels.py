@@ -11,7 +11,7 @@ from tap_core.paths import PathSet
 _ONE_METRE_A_SECOND_KMH = 3.6
 
 
-class Radio:
+class Channels:
     """Channels of unit mean power. UEs past the path set's size reuse its paths, each from a place of its own."""
 
     def __init__(self, scenario: str, link: Link, ues: int, seed: int) -> None:
