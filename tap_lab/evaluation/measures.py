@@ -113,7 +113,7 @@ class _Served:
     def __init__(self, truths: Complex, rank: int) -> None:
         self.truths, self.rank = truths, rank
         self.subband = math.ceil(truths.shape[-1] / SGCS_SUBBANDS)
-        self.ideal = eigenbeams(truths, self.subband, rank).beams
+        self.present = eigenbeams(truths, self.subband, rank).gains > 0
         self.gains = np.sqrt(eigenbeams(truths, 1, 1).gains.mean(axis=(1, 2))).astype(np.float32)
 
     def beams(self, rebuilt: Sequence[Complex], are_precoders: bool) -> tuple[Complex, Floats]:
@@ -125,9 +125,10 @@ class _Served:
             else precoding.svd(group, normalisation="layer", subband=size, max_rank=self.rank)
             for size in (1, self.subband)
         )
-        overlaps = np.abs(np.sum(self.ideal.conj() * each_subband.weights, axis=2)) ** 2
+        # A layer that the channel lacks has no right beam, and a codebook cannot leave it out: it is not scored.
+        similarities = quality.sgcs(self.truths, each_subband).mean(axis=(1, 2), where=self.present)
         layers = np.maximum(each_tone.ranks, 1).astype(np.float32)[:, None, None]
-        return each_tone.weights / np.sqrt(layers), overlaps.mean(axis=2).sum(axis=1) / self.rank
+        return each_tone.weights / np.sqrt(layers), similarities
 
     def rates_together(self, beams: Complex, noise: float) -> Floats:
         """Regularised zero forcing on each subcarrier at equal powers, and LMMSE receivers."""

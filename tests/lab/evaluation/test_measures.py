@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from tap_lab.baselines.combined import Combined
 from tap_lab.baselines.greedy import Omp
 from tap_lab.baselines.method import PerfectCsi
 from tap_lab.evaluation import physics
-from tap_lab.evaluation.channels import simulated
+from tap_lab.evaluation.channels import RecordedUe, simulated
 from tap_lab.evaluation.measures import Trial, measure, observe
 
 
@@ -59,6 +61,13 @@ def test_a_codebooks_sgcs_keeps_its_layers_in_order(channels):
     beams = next(method.reports(channels.link, truth[None])).rebuild().conj()
     expected = quality.sgcs(truth, precoding.Precoder(beams[..., ::2], 2)).mean()
     assert rows(channels, method, rank=2).sgcs[0] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_layer_that_the_channel_lacks_counts_for_no_method(channels):
+    one_layer = truths(channels)[0, :1, :, :1] * np.ones(channels.link.shape)
+    flat = replace(channels, ues=[RecordedUe(0, one_layer[None])])
+    assert rows(flat, PerfectCsi(), rank=2).sgcs[0] == pytest.approx(1)
+    assert rows(flat, Type1(2, (False,)), rank=2).sgcs[0] > 0.1
 
 
 def test_combining_halves_the_bits_and_keeps_most_of_the_rate(channels):
