@@ -12,7 +12,7 @@ def main(argv: list[str]) -> int:
         prog="tap-csi decode", description="Restore a .tap file's array, with its shape, axis order, type and scale."
     )
     parser.add_argument("file", type=Path, help="a .tap file")
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="a .npy or .mat file")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="a .npy, .npz or .mat file")
     arguments = parser.parse_args(argv)
     with long_job() as progress:
         decode_file(arguments.file, arguments.output, progress=progress)

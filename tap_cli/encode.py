@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from tap_cli.file_options import add_layout_flags, layout_of, long_job, print_summary
+from tap_cli.file_options import add_layout_flags, layout_of, long_job
+from tap_cli.file_summary import print_summary
 from tap_core.files import encode_file, summarise
 
 _OPTIONS = ("variable", "target_nmse_db", "max_bits", "max_taps", "effort", "track", "denoise", "workers")
@@ -13,7 +14,7 @@ def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="tap-csi encode", description="Compress a channel file into a .tap file.")
     parser.add_argument("file", type=Path, help="a .npy, .npz, .mat or HDF5 file")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.tap")
-    add_layout_flags(parser, spacing_required=True)
+    add_layout_flags(parser)
     flag = parser.add_argument_group("how to encode each snapshot").add_argument
     flag("--target-nmse-db", type=float, metavar="DB", help="-20 if no limit is given")
     flag("--max-bits", type=int, metavar="N")

@@ -5,14 +5,20 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from tap_cli.file_options import add_layout_flags, layout_of, print_header, print_summary, ranges
+from tap_cli.file_options import add_layout_flags, layout_of
+from tap_cli.file_summary import print_header, print_summary
 from tap_core.arrays import Complex
-from tap_core.files import Header, Summary, describe, summarise
+from tap_core.files import Header, Summary, open_channels, summarise
 from tap_core.files.container import is_tap_file, open_tap
-from tap_core.files.convert import rebuild
+from tap_core.files.decode import rebuild
 from tap_core.files.load import read_snapshots
-from tap_core.files.sources import choose, open_variables
+from tap_core.files.sources import open_variables
+from tap_core.files.junk import junk_tones
+from tap_core.files.tone_lists import format_tones
+from tap_core.files.variables import listed
 from tap_core.files.summary import survey
+
+_MOST_LISTED = 1000
 
 
 def main(argv: list[str]) -> int:
@@ -21,12 +27,15 @@ def main(argv: list[str]) -> int:
     )
     parser.add_argument("file", type=Path, help="a .tap, .npy, .npz, .mat or HDF5 file")
     parser.add_argument("--plot", type=Path, metavar="OUT.png", help="also draw it, as .png, .pdf or .svg")
-    add_layout_flags(parser, spacing_required=False)
+    add_layout_flags(parser)
     arguments = parser.parse_args(argv)
     if is_tap_file(arguments.file):
         _inspect_tap(arguments.file, arguments.plot)
-    else:
+    elif arguments.axes or arguments.preset or arguments.plot:
         _inspect_channels(arguments)
+    else:
+        with open_variables(arguments.file) as variables:
+            print(listed(variables, _MOST_LISTED, "\n"))
     return 0
 
 
@@ -40,18 +49,13 @@ def _inspect_tap(path: Path, plot: Path | None) -> None:
 
 
 def _inspect_channels(arguments: argparse.Namespace) -> None:
-    with open_variables(arguments.file) as variables:
-        if not (arguments.axes or arguments.preset or arguments.plot):
-            print(*variables, sep="\n")
-            return
-        variable = choose(variables, arguments.variable)
-        header = describe(variable, **layout_of(arguments))
-        print_header(header)
+    with open_channels(arguments.file, layout_of(arguments), arguments.variable) as (variable, header):
+        print_header(header.model_copy(update={"junk": junk_tones(header, next(read_snapshots(variable, header)))}))
         found = survey(header, read_snapshots(variable, header))
         print(f"snapshots {header.snapshots:,}, of which {found.blank:,} hold nothing")
         print(f"values    rms {found.rms:.3g}; {found.not_finite:,} are NaN or infinite")
         if len(found.empty_tones):
-            print(f"empty     {len(found.empty_tones)} tones are NaN or zero throughout: {ranges(found.empty_tones)}")
+            print(f"empty     {len(found.empty_tones)} tones are NaN or zero throughout: {format_tones(found.empty_tones)}")
         if arguments.plot:
             _plot(arguments.plot, arguments.file, header, chain.from_iterable(read_snapshots(variable, header)))
 

@@ -2,8 +2,10 @@
 
 import argparse
 import importlib
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from importlib.metadata import version
 
 from tap_core import TapError
@@ -20,6 +22,8 @@ COMMANDS = {
     "train": "train DelayNet",
     "evaluate": "compare TAP with its baselines",
 }
+SERVERS = ("demo", "ue", "bs", "emulate")
+"""These see to their own signals."""
 LAB_PACKAGES = {"dask", "distributed", "jinja2", "onnx", "onnxscript", "pandas", "pylops", "sionna", "torch"}
 
 
@@ -32,7 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         commands.add_parser(name, help=summary)
     command = parser.parse_args(arguments[:1]).command
     try:
-        return int(importlib.import_module(f"tap_cli.{command}").main(arguments[1:]))
+        with nullcontext() if command in SERVERS else _stopping_cleanly():
+            return int(importlib.import_module(f"tap_cli.{command}").main(arguments[1:]))
     except ModuleNotFoundError as error:
         if error.name not in LAB_PACKAGES:
             raise
@@ -43,3 +48,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     print(f"tap-csi {command}: {problem}", file=sys.stderr)
     return 1
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Treat a request to stop, or a closed terminal, like Ctrl-C, so that no partial file stays."""
+    with ExitStack() as undo:
+        for number in (getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)):
+            if signal.getsignal(number) == signal.SIG_DFL:  # Under nohup, a hang-up stays ignored.
+                undo.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+        yield

@@ -18,7 +18,7 @@ from tap_core.files.header import Header
 from tap_core.format.report import Report
 
 SIGNATURE = b"\x89TAP\r\n\x1a\n"
-VERSION = 1
+VERSION = 2
 
 _PREAMBLE = struct.Struct("<8sH32s")
 _RECORD = struct.Struct("<cI")
@@ -42,7 +42,7 @@ def write_tap(path: Path, header: Header, entries: Iterable[Entry]) -> None:
     with replacing(path) as file:
         file.seek(_PREAMBLE.size)
         with gzip.GzipFile("", "wb", 6, file, mtime=0) as body:
-            body.write(_record(_HEADER, header.model_dump_json().encode()))
+            body.write(_record(_HEADER, header.model_dump_json(exclude_defaults=True).encode()))
             in_force = b""
             for gaps, report in entries:
                 if gaps.packed != in_force:
@@ -62,7 +62,7 @@ def open_tap(path: Path) -> Iterator[tuple[Header, Iterator[Entry]]]:
             raise TapError(f"{path} is not a .tap file: make one with tap-csi encode")
         if version > VERSION:
             raise TapError(f"{path} is in .tap format {version}, but this tap-csi reads up to {VERSION}: upgrade it")
-        if version != VERSION or digest != _digest(file):
+        if not version or digest != _digest(file):
             raise TapError(f"{path} fails its checksum: it was cut or altered, so copy or encode it again")
         file.seek(_PREAMBLE.size)
         with gzip.GzipFile(fileobj=file) as body:

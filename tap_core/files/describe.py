@@ -1,60 +1,106 @@
 """Turn what a user says about a channel file into a `Header`. Axes are never guessed from the shape."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from tap_core.errors import TapError
 from tap_core.files.header import Header
-from tap_core.files.layout import PRESETS, check_axes
-from tap_core.files.sources import Variable
+from tap_core.files.layout import PATCH, PRESETS, STANDS_FOR, Preset, check_axes, unflattened
+from tap_core.files.tone_lists import TOO_MANY_TONES
+from tap_core.files.variables import Variable
 from tap_core.link import MAX_PORTS, MAX_RX, MAX_TONES, MIN_TONES, whole_number
-from tap_core.link.ports import OUR_PORT_ORDER
+
+_LIMITS = {"subcarrier": (MIN_TONES, MAX_TONES), "rx": (1, MAX_RX), "port": (1, MAX_PORTS)}
+_WIDEST_TYPES = {"complex256": "complex128", "float128": "float64"}
 
 
 def describe(
     variable: Variable,
     *,
-    spacing_hz: float | None,
+    spacing_hz: float | None = None,
     axes: str | None = None,
     preset: str | None = None,
     subcarriers: Sequence[int] | None = None,
+    skip_subcarriers: Sequence[int] | None = None,
     pols: int = 1,
     rows: int = 1,
     cols: int | None = None,
     port_order: str | None = None,
+    offset: float | None = None,
 ) -> Header:
-    """Say what a variable's axes, tones and ports mean. `axes` and `port_order` override the preset's."""
-    if preset is not None and preset not in PRESETS:
-        raise TapError(f"{preset!r} is not a preset: use one of {', '.join(PRESETS)}")
+    """Say what a variable's axes, tones and ports mean. Whatever is given overrides the preset's."""
+    tool = preset_named(preset)
     if axes is None and preset is None:
         raise TapError(f"name the axes of {variable} with --axes, or give a --preset: {', '.join(PRESETS)}")
+    spacing_hz = tool.spacing_hz if spacing_hz is None else spacing_hz
     if spacing_hz is None:
         raise TapError("give the subcarrier spacing with --spacing-hz")
-    tool_axes, tool_order = PRESETS[preset] if preset else ("", OUR_PORT_ORDER)
-    names = [name.strip() for name in (axes or tool_axes).split(",")]
-    check_axes(names)
-    if variable.from_matlab or (axes is None and names[-1] == "time"):
-        names = names[: len(variable.shape)]  # Trailing axes of size 1 have vanished.
-    sizes = dict(zip(names, variable.shape, strict=False))
-    for axis, least, most in ("subcarrier", MIN_TONES, MAX_TONES), ("rx", 1, MAX_RX), ("port", 1, MAX_PORTS):
-        if len(names) == len(variable.shape) and not least <= (size := sizes.get(axis, 1)) <= most:
-            raise TapError(
-                f"{axis} must have {least} to {most} entries, but as {','.join(names)} {variable} has {size}"
-            )
-    tones, per_col = (
-        sizes.get("subcarrier", 0),
-        whole_number("pols", pols, 1, 2) * whole_number("rows", rows, 1, MAX_PORTS),
-    )
+    names = _axes_of(variable, axis_names(axes, preset), given=axes is not None)
+    sizes = {STANDS_FOR.get(axis, axis): size for axis, size in unflattened(names, variable.shape)}
+    if "delay" in names or "patch" in names:
+        sizes["subcarrier"] = max(sizes["subcarrier"], tool.tones or 0) if subcarriers is None else len(subcarriers)
+    tones, ports = sizes["subcarrier"], sizes.get("port", 1)
+    per_col = whole_number("pols", pols, 1, 2) * whole_number("rows", rows, 1, MAX_PORTS)
+    swap = swap_remedy(names, sizes.get("rx", 1), ports)
+    for axis, (least, most) in _LIMITS.items():
+        if not least <= (size := sizes.get(axis, 1)) <= most:
+            problem = f"{axis} must have {least} to {most} entries, but as {','.join(names)} {variable} has {size:,}"
+            remedy = TOO_MANY_TONES if axis == "subcarrier" and size > most else swap if axis == "rx" else ""
+            raise TapError(f"{problem}: {remedy}" if remedy else problem)
+    if swap and (ports % per_col or cols not in (None, ports // per_col)):
+        raise TapError(f"the panel does not fit the array's {ports} ports: {swap}")
+    if offset is not None and not abs(offset) < float("inf"):
+        raise TapError(f"the offset must be a finite number, not {offset}")
+    dtype: Any = _WIDEST_TYPES.get(variable.dtype.name, variable.dtype.name)
+    boxed = not all(level.is_plain_field for level in variable.nesting)
     header = Header(
         variable=variable.name,
         shape=variable.shape,
-        dtype="complex64" if variable.dtype.itemsize == 8 else "complex128",
+        dtype=dtype,
         axes=tuple(names),
-        subcarriers=tuple(range(-(tones // 2), tones - tones // 2)[:MAX_TONES] if subcarriers is None else subcarriers),
+        subcarriers=tuple(range(-(tones // 2), tones - tones // 2) if subcarriers is None else subcarriers),
         spacing_hz=spacing_hz,
         pols=pols,
         rows=rows,
-        cols=max(sizes.get("port", 1) // per_col, 1) if cols is None else cols,
-        port_order=port_order or tool_order,
+        cols=max(ports // per_col, 1) if cols is None else cols,
+        port_order=port_order or tool.port_order,
+        offset=tool.offset if offset is None else offset,
+        skipped=() if skip_subcarriers is None else tuple(sorted(set(skip_subcarriers))),
+        places=tuple(part.nesting for part in variable.parts or [variable] * boxed),
     )
     header.check()
     return header
+
+
+def preset_named(name: str | None) -> Preset:
+    if name is not None and name not in PRESETS:
+        raise TapError(f"{name!r} is not a preset: use one of {', '.join(PRESETS)}")
+    return PRESETS[name] if name else Preset()
+
+
+def axis_names(axes: str | None, preset: str | None) -> list[str]:
+    return [name.strip() for name in (axes or preset_named(preset).axes).split(",")]
+
+
+def swap_remedy(axes: Sequence[str], rx: int, ports: int) -> str:
+    """What to tell someone whose UE has more antennas than the BS; nothing if it has not."""
+    swapped = ",".join({"rx": "port", "port": "rx"}.get(axis, axis) for axis in axes)
+    remedy = f"rx is the UE and port the BS, so for an uplink file swap rx and port, with --axes {swapped}"
+    return remedy if ports < rx <= MAX_PORTS and ports <= MAX_RX else ""
+
+
+def _axes_of(variable: Variable, names: list[str], given: bool) -> list[str]:
+    """One name for each of the variable's axes."""
+    check_axes(names)
+    shape = variable.shape
+    if not given and names[-1] == "patch":
+        names = [*names[:-1], *PATCH] if shape[1:] == tuple(PATCH.values()) else names
+    elif variable.from_matlab or (not given and names[-1] == "time"):
+        names = names[: len(shape)]  # Trailing axes of size 1 have vanished.
+        check_axes(names)
+    if given and len(names) == sum(size > 1 for size in shape):
+        rest = iter(names)
+        names = [next(rest) if size > 1 else "batch" for size in shape]
+    if len(names) != len(shape):
+        raise TapError(f"{variable} does not have the axes {','.join(names)}: name {len(shape)} axes with --axes")
+    return names

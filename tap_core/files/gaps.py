@@ -11,8 +11,10 @@ from tap_core.files.header import Header
 from tap_core.link import MIN_TONES, Link
 
 
-def find_gaps(snapshot: Complex) -> bytes:
+def find_gaps(snapshot: Complex, header: Header) -> bytes:
     """A bit for each empty tone, then one for each NaN if there are any; nothing if the snapshot is whole or zero."""
+    if header.measured:
+        return b""
     if np.isfinite(snapshot.view(snapshot.real.dtype)).all():
         empty = ~snapshot.any(axis=(0, 1))
         return np.packbits(empty).tobytes() if empty.any() and not empty.all() else b""

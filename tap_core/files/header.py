@@ -3,15 +3,19 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, PositiveInt
+import scipy.fft
+from numpy.typing import NDArray
+from pydantic import BaseModel, BeforeValidator, FiniteFloat, PlainSerializer, PositiveInt
 
 from tap_core.arrays import Complex, Ints
+from tap_core.encoding.measured import FirstDelays
 from tap_core.errors import TapError
-from tap_core.files.layout import SNAPSHOT_AXES, check_axes
-from tap_core.files.sources import Slab
+from tap_core.files.layout import PATCH, SNAPSHOT_AXES, STANDS_FOR, check_axes, unflattened
+from tap_core.files.tone_lists import format_tones, parse_tones
+from tap_core.files.variables import Nesting, Slab, joined
 from tap_core.link import Link
 from tap_core.link.ports import port_positions
 
@@ -19,19 +23,38 @@ MAX_VALUES = 1 << 36
 _SLAB_VALUES = 1 << 23
 _SLAB_SNAPSHOTS = 2048
 
+Tones = Annotated[
+    tuple[int, ...],
+    BeforeValidator(lambda tones: parse_tones(tones) if isinstance(tones, str) else tuple(tones)),
+    PlainSerializer(format_tones),
+]
+SampleType = Literal[
+    "complex64", "complex128", "float16", "float32", "float64",
+    "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+]  # fmt: skip
+
 
 class Header(BaseModel, frozen=True):
     variable: str
     shape: tuple[PositiveInt, ...]
-    dtype: Literal["complex64", "complex128"]
+    dtype: SampleType
+    """If it is real and no axis is `iq`, the real and imaginary parts are two arrays."""
     axes: tuple[str, ...]
-    subcarriers: tuple[int, ...]
+    subcarriers: Tones
     """The index of each tone, in the array's order."""
     spacing_hz: float
     pols: int
     rows: int
     cols: int
     port_order: str
+    offset: FiniteFloat = 0.0
+    """What the file adds to each real and each imaginary part."""
+    skipped: Tones = ()
+    """Tones that count as zero, whatever the file holds there."""
+    junk: Tones = ()
+    """Tones that look like junk, but were not skipped."""
+    places: tuple[Nesting, ...] = ()
+    """Where the array stood in its file, or each of the two; nothing for one array in no cell or struct array."""
     options: dict[str, bool | int | float | str] = {}
     """How it was encoded. Decoding does not need them."""
 
@@ -44,21 +67,48 @@ class Header(BaseModel, frozen=True):
             )
         if math.prod(self.shape) > MAX_VALUES:
             raise TapError(f"the array has {math.prod(self.shape):,} values, over the limit of 2^36: split it")
-        for axis, size in ("subcarrier", len(self.subcarriers)), ("port", self.pols * self.rows * self.cols):
-            if size != self.size(axis):
+        for axis, size in ("patch", math.prod(PATCH.values())), ("iq", 2):
+            if axis in self.axes and (found := self.shape[self.axes.index(axis)]) != size:
+                raise TapError(f"the {axis} axis must have {size} entries, not {found}")
+        tones, cut = len(self.subcarriers), self._has("delay") and self.size("delay") < len(self.subcarriers)
+        for axis, size in ("subcarrier", tones), ("port", self.pols * self.rows * self.cols):
+            if size != self.size(axis) and not (cut and axis == "subcarrier"):
                 raise TapError(
                     f"the options describe {size} {axis}s, but the array's {axis} axis has {self.size(axis)}"
                 )
-        if len(set(self.subcarriers)) != len(self.subcarriers):
+        if len(set(self.subcarriers)) != tones:
             raise TapError("the list of subcarriers repeats an index")
+        if unknown := sorted(set(self.skipped) - set(self.subcarriers)):
+            raise TapError(
+                f"cannot skip {format_tones(unknown)}: give indices from the file's subcarriers, "
+                f"{format_tones(self.subcarriers)}, not positions"
+            )
+        if self._has("delay") and (self.skipped or self.link.span != tones or np.any(np.diff(self.subcarriers) < 0)):
+            raise TapError("a delay axis is the transform of an even, increasing grid, none of which can be skipped")
         _ = self.link, self._ports
 
     def size(self, axis: str) -> int:
-        return self.shape[self.axes.index(axis)] if axis in self.axes else 1
+        """In the file. A transform counts as the axis that it stands for."""
+        role = STANDS_FOR.get(axis, axis)
+        return math.prod(size for name, size in self._unflattened if STANDS_FOR.get(name, name) == role)
 
     @property
     def snapshots(self) -> int:
-        return math.prod(self.shape) // math.prod(self.link.shape)
+        return math.prod(self.shape[axis] for axis in self._outer_axes)
+
+    @property
+    def complex_type(self) -> np.dtype[Any]:
+        return np.result_type(self.dtype, np.complex64)
+
+    @property
+    def piece_type(self) -> np.dtype[Any]:
+        """That of the pieces that `snapshots_in` and `fill` take."""
+        return np.dtype(self.dtype) if self._has("iq") else self.complex_type
+
+    @property
+    def rounds(self) -> bool:
+        """Whether the file's type is so coarse that restoring it adds to the error."""
+        return self.dtype == "float16" or np.dtype(self.dtype).kind in "iu"
 
     @cached_property
     def link(self) -> Link:
@@ -67,6 +117,11 @@ class Header(BaseModel, frozen=True):
 
     def link_on(self, indices: Ints) -> Link:
         return Link(indices, self.spacing_hz, rx=self.size("rx"), pols=self.pols, rows=self.rows, cols=self.cols)
+
+    @cached_property
+    def measured(self) -> FirstDelays | None:
+        """What the file holds of each snapshot, if its delays were cut."""
+        return FirstDelays(self.size("delay")) if self.size("delay") < self.link.subcarriers else None
 
     def slabs(self) -> Iterator[tuple[Slab, int]]:
         """Pieces of the array that hold its snapshots in order, time fastest, and how many each holds."""
@@ -81,16 +136,63 @@ class Header(BaseModel, frozen=True):
                 slab[axis] = slice(index * steps[axis], min((index + 1) * steps[axis], self.shape[axis]))
             yield tuple(slab), math.prod(slab[axis].stop - slab[axis].start for axis in self._outer_axes)
 
-    def snapshots_in(self, piece: Complex) -> Complex:
+    def snapshots_in(self, piece: NDArray[Any]) -> Complex:
         """A slab's values as [snapshot, rx, port, subcarrier], in the link's order."""
-        snapshots = piece.transpose(self._axis_order).reshape(-1, *self.link.shape)
-        return _reordered(snapshots, self._ports, np.argsort(self.subcarriers))
+        values = self._arranged(piece)
+        values = joined(values[..., 0], values[..., 1]) if self._has("iq") else values
+        shape = (-1, *self.link.shape[:2], self.size("subcarrier"))
+        return self._from_file(values.astype(self.complex_type, copy=False).reshape(shape))
 
-    def fill(self, piece: Complex, snapshots: Complex) -> None:
+    def fill(self, piece: NDArray[Any], snapshots: Complex) -> None:
         """The inverse of `snapshots_in`."""
-        target = piece.transpose(self._axis_order)
-        restored = _reordered(snapshots, np.argsort(self._ports), np.searchsorted(self.link.indices, self.subcarriers))
-        target[...] = restored.reshape(target.shape)
+        target, values = self._arranged(piece), self._to_file(snapshots)
+        target[...] = (values.view(values.real.dtype) if self._has("iq") else values).reshape(target.shape)
+
+    def as_restored(self, snapshots: Complex) -> Complex:
+        """What is left of them once they are written as the file's type and read again."""
+        return self._from_file(self._to_file(snapshots))
+
+    def _from_file(self, values: Complex) -> Complex:
+        if self.offset:
+            values = values - complex(self.offset, self.offset)
+        if (self._has("angle") or self._has("delay")) and not np.isfinite(values).all():
+            raise TapError("the array holds NaN or infinity, which an angle or delay axis cannot have")
+        if self._has("angle"):
+            values = scipy.fft.ifft(values, axis=2)
+        if self._has("delay"):
+            values = scipy.fft.fft(values, self.link.subcarriers)
+        if self.skipped:
+            values = np.where(np.isin(self.subcarriers, self.skipped) & ~np.isnan(values), 0, values)
+        return _reordered(values, self._ports, np.argsort(self.subcarriers))
+
+    def _to_file(self, snapshots: Complex) -> Complex:
+        values = _reordered(snapshots, np.argsort(self._ports), np.searchsorted(self.link.indices, self.subcarriers))
+        if self._has("delay"):
+            values = np.ascontiguousarray(scipy.fft.ifft(values)[..., : self.size("delay")])
+        if self._has("angle"):
+            values = scipy.fft.fft(values, axis=2)
+        if self.offset or self.rounds:
+            values = values + np.array(complex(self.offset, self.offset), self.complex_type)
+        if self.rounds:
+            parts = values.view(values.real.dtype)
+            limits = np.finfo(np.float16) if self.dtype == "float16" else np.iinfo(self.dtype)
+            np.clip(parts, limits.min, np.nextafter(parts.dtype.type(limits.max), 0), out=parts)
+            parts[...] = parts.astype(np.float16) if self.dtype == "float16" else np.rint(parts)
+        return values
+
+    def _arranged(self, piece: NDArray[Any]) -> NDArray[Any]:
+        """A view whose axes are the outer ones, time last, and then those of `SNAPSHOT_AXES` that it has."""
+        axes = unflattened(self.axes, piece.shape)
+        ranks = {role: rank for rank, role in enumerate(("time", *SNAPSHOT_AXES), 1)}
+        order = np.argsort([ranks.get(STANDS_FOR.get(name, name), 0) for name, _ in axes], kind="stable")
+        return piece.reshape([size for _, size in axes]).transpose(order)
+
+    def _has(self, axis: str) -> bool:
+        return any(name == axis for name, _ in self._unflattened)
+
+    @cached_property
+    def _unflattened(self) -> list[tuple[str, int]]:
+        return unflattened(self.axes, self.shape)
 
     @cached_property
     def _ports(self) -> Ints:
@@ -98,12 +200,8 @@ class Header(BaseModel, frozen=True):
 
     @cached_property
     def _outer_axes(self) -> list[int]:
-        outer = [axis for axis, name in enumerate(self.axes) if name not in SNAPSHOT_AXES]
+        outer = [axis for axis, name in enumerate(self.axes) if name in ("batch", "ue", "time")]
         return sorted(outer, key=lambda axis: self.axes[axis] == "time")
-
-    @cached_property
-    def _axis_order(self) -> list[int]:
-        return self._outer_axes + [self.axes.index(name) for name in SNAPSHOT_AXES if name in self.axes]
 
 
 def _reordered(snapshots: Complex, ports: Ints, tones: Ints) -> Complex:

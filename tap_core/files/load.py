@@ -1,6 +1,7 @@
 """Read a channel file into the library's own layout."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,37 @@ import numpy as np
 
 from tap_core.arrays import Complex
 from tap_core.errors import TapError
-from tap_core.files.describe import describe
+from tap_core.files.describe import axis_names, describe
 from tap_core.files.header import Header
-from tap_core.files.sources import Variable, choose, open_variables
+from tap_core.files.sources import open_variables
+from tap_core.files.variables import Variable, choose
 from tap_core.link import Link
+
+Progress = Callable[[int, int], object]
+"""Told the snapshots done, and their total."""
+
+_LEAST_SIDE = 0.1
+"""At least this share of a channel's real and imaginary parts lies on either side of zero."""
+
+
+@contextmanager
+def open_channels(
+    path: str | Path, layout: dict[str, Any], variable: str | None = None
+) -> Iterator[tuple[Variable, Header]]:
+    """The file's channel array, unread, and what it means. `layout` holds `describe`'s arguments."""
+
+    def fits(array: Variable) -> bool:
+        with suppress(TapError):
+            return bool(describe(array, **layout))
+        return False
+
+    real = not {"iq", "patch"}.isdisjoint(axis_names(layout.get("axes"), layout.get("preset")))
+    with open_variables(Path(path)) as variables:
+        chosen = choose(variables, variable, fits_iq=fits if real else None)
+        header = describe(chosen, **layout)
+        if chosen.dtype.kind != "c" and layout.get("offset") is None:
+            _check_offset(chosen, header)
+        yield chosen, header
 
 
 def load_channels(
@@ -22,13 +50,11 @@ def load_channels(
     Tones that are NaN or zero throughout are left out of both, and any other NaN becomes zero.
     With `max_ues`, only the first UEs are read.
     """
-    with open_variables(Path(path)) as variables:
-        chosen = choose(variables, variable)
-        header = describe(chosen, **layout)
+    with open_channels(path, layout, variable) as (chosen, header):
         steps = header.size("time")
         wanted = header.snapshots if max_ues is None else min(header.snapshots, max_ues * steps)
-        channels, done = np.empty((wanted, *header.link.shape), header.dtype), 0
-        live = np.zeros(header.link.subcarriers, bool)
+        channels, done = np.empty((wanted, *header.link.shape), header.complex_type), 0
+        live = np.full(header.link.subcarriers, bool(header.measured))
         for snapshots in read_snapshots(chosen, header):
             part = channels[done : done + len(snapshots)]
             part[...] = snapshots[: len(part)]
@@ -48,4 +74,16 @@ def load_channels(
 def read_snapshots(variable: Variable, header: Header) -> Iterator[Complex]:
     """Each slab as [snapshot, rx, port, subcarrier], in the link's order."""
     for slab, _ in header.slabs():
-        yield header.snapshots_in(variable.read(slab).astype(header.dtype, copy=False))
+        yield header.snapshots_in(variable.read(slab))
+
+
+def _check_offset(variable: Variable, header: Header) -> None:
+    """An offset that is left in counts as channel, and flatters every figure."""
+    piece = variable.read(next(header.slabs())[0])
+    parts = np.stack([piece.real, piece.imag]) if variable.parts else piece
+    above, below = np.count_nonzero(parts > header.offset), np.count_nonzero(parts < header.offset)
+    if min(above, below) < _LEAST_SIDE * (above + below):
+        raise TapError(
+            f"the values of {variable} centre on {np.nanmedian(parts):.4g}, not on {header.offset:g}: "
+            "give what was added to each with --offset, or --offset 0 if nothing was"
+        )

@@ -41,7 +41,8 @@ def save_plot(path: Path, name: str, link: Link, snapshots: Iterator[Complex], s
     figure.colorbar(image, label="dB from the peak")
 
     if summary:
-        shown = np.arange(0, len(summary.bits), -(-len(summary.bits) // _MOST_POINTS))
+        live = np.flatnonzero(summary.live)
+        shown = live[:: len(live) // _MOST_POINTS + 1]
         for panel, values, name in zip(panels[1], (summary.bits, summary.nmse_db), ("Bits", "NMSE, dB"), strict=True):
             panel.plot(shown, values[shown], ".")
             panel.set(title=f"{name}, of each report", xlabel="Report")
