@@ -77,7 +77,7 @@ def _parser() -> argparse.ArgumentParser:
     flag("--environments", nargs="+", choices=ENVIRONMENTS, metavar="NAME", help="any of %(choices)s")
     flag("--profiles", nargs="+", choices=PROFILES, metavar="NAME", help="any of %(choices)s")
 
-    add_layout_flags(parser, spacing_required=False)
+    add_layout_flags(parser)
 
     flag = parser.add_argument_group("where to run").add_mutually_exclusive_group().add_argument
     flag("--workers", type=int, metavar="N", help="local processes (default: one for each core)")

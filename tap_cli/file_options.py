@@ -18,7 +18,7 @@ _LAYOUT = (
 )  # fmt: skip
 
 
-def add_layout_flags(parser: argparse.ArgumentParser, **_: bool) -> None:
+def add_layout_flags(parser: argparse.ArgumentParser) -> None:
     # argparse would take a list that starts with a negative index for a flag.
     parser._negative_number_matcher = re.compile(r"-\.?\d")
     flag = parser.add_argument_group("what the file holds").add_argument

@@ -11,12 +11,12 @@ from tap_core.arrays import Complex
 from tap_core.files import Header, Summary, open_channels, summarise
 from tap_core.files.container import is_tap_file, open_tap
 from tap_core.files.decode import rebuild
+from tap_core.files.junk import junk_tones
 from tap_core.files.load import read_snapshots
 from tap_core.files.sources import open_variables
-from tap_core.files.junk import junk_tones
+from tap_core.files.summary import survey
 from tap_core.files.tone_lists import format_tones
 from tap_core.files.variables import listed
-from tap_core.files.summary import survey
 
 _MOST_LISTED = 1000
 
@@ -54,8 +54,8 @@ def _inspect_channels(arguments: argparse.Namespace) -> None:
         found = survey(header, read_snapshots(variable, header))
         print(f"snapshots {header.snapshots:,}, of which {found.blank:,} hold nothing")
         print(f"values    rms {found.rms:.3g}; {found.not_finite:,} are NaN or infinite")
-        if len(found.empty_tones):
-            print(f"empty     {len(found.empty_tones)} tones are NaN or zero throughout: {format_tones(found.empty_tones)}")
+        if len(empty := found.empty_tones):
+            print(f"empty     {len(empty)} tones are NaN or zero throughout: {format_tones(empty)}")
         if arguments.plot:
             _plot(arguments.plot, arguments.file, header, chain.from_iterable(read_snapshots(variable, header)))
 

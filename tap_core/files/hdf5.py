@@ -76,7 +76,7 @@ class _Walk:
 
     def _octave(self, kind: str, value: Any) -> list[Variable]:
         def cells(field: str, group: h5py.Group) -> list[Variable]:
-            shape = tuple(map(int, group["dims"][::-1]))
+            shape = tuple(map(int, group["dims"][...][::-1]))
             return self._container(Level(field, shape), (group[name] for name in sorted(group) if name != "dims"))
 
         if kind == "cell":

@@ -14,7 +14,7 @@ _OVER_NEIGHBOURS, _OVER_BAND = 10, 4
 
 
 def junk_tones(header: Header, snapshots: Complex) -> tuple[int, ...]:
-    """The indices of tones that are far louder than their neighbours in `snapshots` [snapshot, rx, port, subcarrier]."""
+    """The indices of tones far louder than their neighbours in `snapshots` [snapshot, rx, port, subcarrier]."""
     sample = snapshots[:: -(-snapshots.size // _SAMPLE_VALUES)]
     power = np.square(np.abs(sample), dtype=float).sum(axis=(1, 2), where=np.isfinite(sample))
     live = power.any(axis=0)

@@ -38,7 +38,9 @@ PRESETS = {
 
 def unflattened(axes: Sequence[str], shape: Sequence[int]) -> list[tuple[str, int]]:
     """Each axis with its size, a patch being three."""
-    return [part for axis in zip(axes, shape, strict=True) for part in (PATCH.items() if axis[0] == "patch" else [axis])]
+    return [
+        part for axis in zip(axes, shape, strict=True) for part in (PATCH.items() if axis[0] == "patch" else [axis])
+    ]
 
 
 def check_axes(axes: Sequence[str]) -> None:

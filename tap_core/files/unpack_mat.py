@@ -33,7 +33,7 @@ class Unpacker:
             sys.stdout.buffer.write(bytes(-values.nbytes % _ALIGNMENT))
 
     def _outline(self, value: Any, keys: tuple[Any, ...]) -> dict[str, Any]:
-        """An array's `shape`, `dtype` and `offset`; a container's `shape` and `fields` ("" for cells); or a `problem`."""
+        """An array's shape, dtype and offset; a container's shape and fields ("" for cells); or a problem."""
         if scipy.sparse.issparse(value):
             return {"problem": "it is sparse; save full() of it"}
         if type(value) is not np.ndarray:

@@ -57,7 +57,9 @@ class Variable(NamedTuple):
         return f"{self.name!r} ({content})"
 
 
-def array(shape: tuple[int, ...], dtype: np.dtype[Any], read: Callable[[Slab], Any], from_matlab: bool = False) -> Variable:
+def array(
+    shape: tuple[int, ...], dtype: np.dtype[Any], read: Callable[[Slab], Any], from_matlab: bool = False
+) -> Variable:
     """Records of a real and an imaginary part count as complex numbers."""
     fields = dtype.names or ()
     if len(fields) == 2 and imaginary_name(fields[0]) == fields[1].lower() and dtype[0].kind in "iuf":
@@ -144,7 +146,9 @@ def _stacked(outer: tuple[int, ...], members: dict[int, Variable]) -> Variable:
     return Variable(sizes + first.shape, dtype, read, first.from_matlab)
 
 
-def choose(variables: list[Variable], name: str | None, *, fits_iq: Callable[[Variable], bool] | None = None) -> Variable:
+def choose(
+    variables: list[Variable], name: str | None, *, fits_iq: Callable[[Variable], bool] | None = None
+) -> Variable:
     """The variable called `name`, the two called "REAL,IMAG" as one, or else the only one that can be the channel.
 
     `fits_iq` asks for a real array, with an axis for the real and imaginary parts, and tells which can be one.

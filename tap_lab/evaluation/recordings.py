@@ -11,8 +11,8 @@ import numpy as np
 
 from tap_core import TapError
 from tap_core.arrays import Complex
-from tap_core.files import Header, describe
-from tap_core.files.sources import Variable, choose, open_variables
+from tap_core.files import Header, open_channels
+from tap_core.files.variables import Variable
 from tap_core.link import MIN_TONES
 from tap_lab.baselines.csinet import GROUP
 from tap_lab.evaluation.channels import LONGEST_WINDOW, SERVED_TOGETHER, Channels, RecordedUe, Study
@@ -23,9 +23,7 @@ MAX_TRAINING_VALUES = 2**26
 
 def recorded(file: Path, variable: str | None, layout: dict[str, Any], ues: int) -> Study:
     """`layout` holds `describe`'s arguments. Only the UEs that are drawn are read."""
-    with open_variables(file) as variables:
-        array = choose(variables, variable)
-        header = describe(array, **layout)
+    with open_channels(file, layout, variable) as (array, header):
         length, devices = min(header.size("time"), LONGEST_WINDOW), header.snapshots // header.size("time")
         windows = _windows(array, header, length)
         test = list(itertools.islice(windows, ues))

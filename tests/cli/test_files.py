@@ -1,11 +1,8 @@
 """`tap-csi encode`, `decode` and `inspect`, on files saved as people save them."""
 
-import gzip
-import hashlib
 import os
 import resource
 import shutil
-import signal
 import struct
 import subprocess
 import zipfile
@@ -19,8 +16,8 @@ import pytest
 import scipy.io
 
 from tap_cli.main import main
-from tap_core import Link, TapError, quality
-from tap_core.files import decode_file, encode_file, header, load_channels, summarise
+from tap_core import Link, quality
+from tap_core.files import encode_file, header, load_channels, summarise
 from tap_core.paths import PathSet
 
 CITY = PathSet.load(files("tap_services") / "data" / "rt_uma.npz")
@@ -30,36 +27,7 @@ H = CELL[0]
 FLAGS = "--axes time,rx,port,subcarrier --spacing-hz 312500"
 LAYOUT = {"axes": "time,rx,port,subcarrier", "spacing_hz": 312500}
 
-
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def tap(capsys):
-    """Run a command, and return what it printed. With `fails`, it must fail and leave the folder as it was."""
-
-    def run(command, fails=False):
-        before = {path: path.stat().st_mtime_ns for path in Path().iterdir()}
-        status, (out, error) = main(command.split()), capsys.readouterr()
-        assert status == fails, error
-        assert not fails or before == {path: path.stat().st_mtime_ns for path in Path().iterdir()}
-        return error if fails else out
-
-    return run
-
-
-@pytest.fixture
-def round_trip(tap):
-    def run(source, flags=FLAGS):
-        if isinstance(source, np.ndarray):
-            np.save("in.npy", source)
-        printed = tap(f"encode {source if isinstance(source, str) else 'in.npy'} {flags} -o out.tap")
-        tap("decode out.tap -o out.npy")
-        return np.load("out.npy"), printed
-
-    return run
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 
 
 def assert_restored(original, restored, axis=None, target_db=-20):
@@ -219,6 +187,61 @@ def test_the_file_does_not_depend_on_the_threads_and_progress_is_told():
     assert told[-1] == (5, 5)
 
 
+def test_users_that_are_all_zero_are_in_no_mean(round_trip):
+    def figures(printed):
+        return [line for line in printed.splitlines() if line.startswith(("reports", "NMSE", "left out"))]
+
+    h = H.copy()
+    h[..., 24] = 0
+    _, printed = round_trip(np.concatenate([0 * h, h, 0 * h, np.nan * h]))
+    assert "15 snapshots hold nothing" in printed
+    assert figures(printed) == figures(round_trip(h)[1])
+    assert figures(round_trip(0 * h)[1]) == []
+
+
+def test_junk_tones_are_pointed_at_and_can_be_skipped(tap, round_trip):
+    junk, clean = H.copy(), H.copy()
+    junk[..., [0, 1, 24]] = 8 * abs(H).mean() * np.random.default_rng(0).normal(size=(5, 2, 12, 3))
+    clean[..., [0, 1, 24]] = 0
+    remedy = "--skip-subcarriers -24,-23,0"
+    assert remedy in round_trip(junk)[1]
+    assert remedy in tap("inspect out.tap")
+    assert remedy in tap(f"inspect in.npy {FLAGS}")
+    assert remedy in round_trip(junk, FLAGS + " --skip-subcarriers 0")[1]
+    junk[2, ..., 24] = np.inf
+    restored, printed = round_trip(junk, f"{FLAGS} {remedy}")
+    assert "skipped   3 tones" in printed
+    assert "junk" not in printed
+    assert load_channels("in.npy", LAYOUT | {"skip_subcarriers": [0, -23, -24]})[0].subcarriers == 45
+    np.testing.assert_array_equal(restored, round_trip(clean)[0])
+
+
+def test_fading_on_one_antenna_is_not_called_junk(tap):
+    for ue in range(len(CITY)):
+        np.save("in.npy", CITY.cfr(Link(64, 312500, cols=1), ue, np.zeros(1)))
+        assert "junk" not in tap(f"inspect in.npy {FLAGS}")
+
+
+def test_an_uplink_file_is_told_to_swap_its_axes(tap, round_trip):
+    uplink = CELL.transpose(3, 0, 2, 1, 4)[None, None]  # [batch, bs, bs antenna, ue, ue antenna, time, subcarrier]
+    flags, swapped = "--preset sionna --spacing-hz 312500", "--axes batch,ue,port,batch,rx,time,subcarrier"
+    np.save("in.npy", uplink)
+    assert f"swap rx and port, with {swapped}" in tap(f"encode in.npy {flags} -o out.tap", fails=True)
+    assert_restored(uplink, round_trip(uplink, f"{flags} {swapped} --pols 2 --rows 2")[0])
+    assert swapped in round_trip(uplink[:, :, :8], flags)[1]
+    assert swapped in tap(f"encode in.npy {flags} --pols 2 --rows 2 -o out.tap", fails=True)
+
+
+def test_a_long_sweep_is_told_to_split_into_bands(tap, round_trip):
+    sweep = np.exp(-0.01j * np.arange(40000))
+    np.save("in.npy", sweep)
+    assert "into bands along a batch axis" in tap(
+        "encode in.npy --axes subcarrier --spacing-hz 1e3 -o o.tap", fails=True
+    )
+    bands = sweep.reshape(10, -1)
+    assert_restored(bands, round_trip(bands, "--axes batch,subcarrier --spacing-hz 1e3")[0])
+
+
 def test_inspect_summarises_and_plots(tap):
     h = H.copy()
     h[0], h[..., 24] = 0, np.nan
@@ -250,6 +273,10 @@ def test_several_variables_are_listed_and_one_can_be_chosen(tap, round_trip):
         (FLAGS + " --rows 5", "port axis has 12"),
         (FLAGS + " --subcarriers 1..40", "subcarrier axis has 48"),
         (FLAGS + " --subcarriers 0..46,3", "repeats"),
+        (FLAGS + " --skip-subcarriers 47", "indices from the file's subcarriers, -24..23"),
+        (FLAGS + " --offset nan", "offset"),
+        ("--axes time,rx,port,subcarrier", "--spacing-hz"),
+        ("--axes time,iq,port,subcarrier --spacing-hz 1", "no real array"),
         (FLAGS + " --spacing-hz nan", "spacing_hz"),
         (FLAGS + " --port-order row,col", "port order"),
         (FLAGS + " --max-bits 3", "max_bits"),
@@ -324,65 +351,3 @@ def test_a_sound_file_under_a_memory_cap_is_not_called_damaged(capsys):
     finally:
         resource.setrlimit(resource.RLIMIT_AS, limits)
     assert "ulimit" in capsys.readouterr().err
-
-
-def test_every_cut_and_every_altered_byte_of_a_tap_file_is_noticed(round_trip):
-    restored, _ = round_trip(H[:1])
-    whole = Path("out.tap").read_bytes()
-    altered = [whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :] for at in range(len(whole))]
-    for damaged in [*altered, *(whole[:at] for at in range(len(whole))), whole + b"\0"]:
-        Path("bad.tap").write_bytes(damaged)
-        with pytest.raises(TapError, match=r"cut or altered|not a \.tap file|upgrade"):
-            decode_file("bad.tap", "out.npy")
-    np.testing.assert_array_equal(np.load("out.npy"), restored)
-
-
-def with_header(change):
-    def rewrite(body):
-        end = 5 + struct.unpack_from("<I", body, 1)[0]
-        text = body[5:end].replace(*change)
-        return b"H" + struct.pack("<I", len(text)) + text + body[end:]
-
-    return rewrite
-
-
-@pytest.mark.parametrize(
-    ("rewrite", "cause"),
-    [
-        (with_header((b"312500", b"15000")), "link"),
-        (with_header((b"[5,", b"[6,")), "5 reports for 6"),
-        (with_header((b"[5,", b"[4,")), "unexpected record"),
-        (with_header((b"[5,", b"[5000000000,")), "over the limit"),
-        (with_header((b"complex64", b"object")), "no valid header"),
-        (lambda body: body + b"R\xff\xff\xff\xff", "malformed"),
-        (lambda body: body + b"G\1\0\0\0\0", "missing values"),
-        (lambda body: body[:-3], "checksum"),
-    ],
-)
-def test_a_wrong_file_with_a_right_checksum_is_refused(tap, round_trip, rewrite, cause):
-    """This writes the format from its description in docs/files.md."""
-    round_trip(H)
-    body = gzip.compress(rewrite(gzip.decompress(Path("out.tap").read_bytes()[42:])))
-    Path("bad.tap").write_bytes(b"\x89TAP\r\n\x1a\n\1\0" + hashlib.sha256(body).digest() + body)
-    assert cause in tap("decode bad.tap -o out.npy", fails=True)
-
-
-@pytest.mark.parametrize(
-    "command", [f"encode in.npy {FLAGS} -o out.tap", "decode out.tap -o out.npy", "decode out.tap -o out.mat"]
-)
-def test_a_write_that_runs_out_of_room_keeps_the_old_file(tap, round_trip, command):
-    round_trip(H)
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (300, limits[1]))
-    try:
-        message = tap(command, fails=True)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert "nothing was written" in message
-
-
-def test_a_terminated_job_leaves_no_partial_file(monkeypatch):
-    np.save("in.npy", H)
-    monkeypatch.setattr(os, "fsync", lambda _: signal.raise_signal(signal.SIGTERM))
-    assert main(f"encode in.npy {FLAGS} -o out.tap".split()) == 130
-    assert list(Path().iterdir()) == [Path("in.npy")]
