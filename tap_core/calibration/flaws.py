@@ -83,7 +83,7 @@ class Radio:
     def __call__(self, h: Complex) -> Complex:
         h = np.asarray(h, np.complex64)
         seen = self._response * (h if self._coupling is None else self._coupling @ h)
-        return seen if self._crosstalk is None else self._crosstalk @ seen
+        return np.asarray(seen if self._crosstalk is None else self._crosstalk @ seen)
 
 
 def _response(link: Link, flaws: Flaws, rng: np.random.Generator) -> Complex:
@@ -115,7 +115,7 @@ def _wiring(ports: int, miswired: int, rng: np.random.Generator) -> Ints:
 
 
 def _neighbours(ports: int) -> Floats:
-    return np.eye(ports, k=1) + np.eye(ports, k=-1)
+    return np.asarray(np.eye(ports, k=1) + np.eye(ports, k=-1))
 
 
 def _delayed(delays_s: Floats, frequencies_hz: Floats) -> Complex:

@@ -1,5 +1,27 @@
-"""What both ends agree on beforehand: the grid and the array."""
+"""What both ends agree on beforehand: the grid, the array and the radio."""
 
-from tap_core.link.link import MAX_PORTS, MAX_RX, MAX_SPAN, MAX_TONES, MIN_TONES, Link, whole_number
+from tap_core.link.calibration import Calibration
+from tap_core.link.link import (
+    LINK_SIGNATURE,
+    MAX_LINK_BYTES,
+    MAX_PORTS,
+    MAX_RX,
+    MAX_SPAN,
+    MAX_TONES,
+    MIN_TONES,
+    Link,
+    whole_number,
+)
 
-__all__ = ["MAX_PORTS", "MAX_RX", "MAX_SPAN", "MAX_TONES", "MIN_TONES", "Link", "whole_number"]
+__all__ = [
+    "LINK_SIGNATURE",
+    "MAX_LINK_BYTES",
+    "MAX_PORTS",
+    "MAX_RX",
+    "MAX_SPAN",
+    "MAX_TONES",
+    "MIN_TONES",
+    "Calibration",
+    "Link",
+    "whole_number",
+]

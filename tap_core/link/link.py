@@ -1,21 +1,35 @@
 """The `Link`, and its limits."""
 
 import hashlib
+import struct
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tap_core.arrays import Floats, Ints, as_array
+from tap_core.atomic import replacing
 from tap_core.errors import TapError
+from tap_core.link.calibration import Calibration, Fields
 
 MIN_TONES, MAX_TONES = 12, 4096
 MAX_SPAN = 16384
 MAX_PORTS = 256
 MAX_RX = 8
+LINK_SIGNATURE = b"\x89TAPlink"
+MAX_LINK_BYTES = 2**17
+
 _MAX_INDEX = 2**48
+_ANTENNAS = ("rx", "pols", "rows", "cols")
+_SAVED_VERSION = 1
+# After the signature and the version: the spacing, the first index, the stride, the tones, and the antennas.
+_HEADER = struct.Struct(f"<{len(LINK_SIGNATURE)}sBdqqH{len(_ANTENNAS)}H")
+_CHECKSUM = struct.Struct("<I")
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -25,6 +39,7 @@ class Link:
     `subcarriers` is a count (a grid centred on index 0) or increasing integer indices, gaps allowed.
     Subcarrier n lies at `indices[n] * spacing_hz`. Ports run polarisation, then row, then column (fastest).
     For an array of unknown shape, give the port count as `cols`: wrong geometry costs bits, never accuracy.
+    `calibration` is what `calibrate` learned of the BS's radio. It also serves other tones and other `rx` at that BS.
     """
 
     indices: Ints
@@ -33,6 +48,7 @@ class Link:
     pols: int
     rows: int
     cols: int
+    calibration: Calibration | None
 
     def __init__(
         self,
@@ -43,6 +59,7 @@ class Link:
         rx: int = 1,
         pols: int = 1,
         rows: int = 1,
+        calibration: Calibration | None = None,
     ) -> None:
         if not isinstance(spacing_hz, Real) or not 1e-9 <= float(spacing_hz) <= 1e12:
             raise TapError(f"spacing_hz must be a number of hertz from 1e-9 to 1e12, not {spacing_hz!r}")
@@ -53,6 +70,7 @@ class Link:
             pols=whole_number("pols", pols, 1, 2),
             rows=whole_number("rows", rows, 1, MAX_PORTS),
             cols=whole_number("cols", cols, 1, MAX_PORTS),
+            calibration=calibration,
         )
         if self.span > MAX_SPAN:
             raise TapError(
@@ -60,6 +78,54 @@ class Link:
             )
         if self.ports > MAX_PORTS:
             raise TapError(f"pols × rows × cols is {self.ports}, over the limit of {MAX_PORTS} ports; split the panel")
+        if calibration is not None and not (isinstance(calibration, Calibration) and calibration.ports == self.ports):
+            raise TapError(f"calibration must be that of a link with {self.ports} ports, not {calibration!r}")
+
+    def replace(self, **changes: Any) -> "Link":
+        """This link with some of its arguments changed. `replace(subcarriers=indices)` keeps the radio."""
+        arguments = {name: getattr(self, name) for name in ("spacing_hz", *_ANTENNAS, "calibration")}
+        return Link(**{"subcarriers": self.indices, **arguments, **changes})
+
+    @cached_property
+    def uncalibrated(self) -> "Link":
+        return self if self.calibration is None else self.replace(calibration=None)
+
+    def to_bytes(self) -> bytes:
+        """The link with its calibration, in under 128 KiB."""
+        grid = self.spacing_hz, self.indices[0], self.stride, self.subcarriers
+        body = _HEADER.pack(LINK_SIGNATURE, _SAVED_VERSION, *grid, *(getattr(self, name) for name in _ANTENNAS))
+        body += self.places.astype("<u2").tobytes() + self._calibration_bytes()
+        return body + _CHECKSUM.pack(zlib.crc32(body))
+
+    @classmethod
+    def from_bytes(cls, saved: bytes) -> "Link":
+        """The inverse of `to_bytes`. Any other bytes raise `TapError`."""
+        if not isinstance(saved, bytes | bytearray | memoryview) or saved[: len(LINK_SIGNATURE)] != LINK_SIGNATURE:
+            raise TapError("this is not a saved link: make one with `tap-csi calibrate` or `Link.save`")
+        body, checksum = saved[: -_CHECKSUM.size], saved[-_CHECKSUM.size :]
+        if len(saved) > MAX_LINK_BYTES or _CHECKSUM.pack(zlib.crc32(body)) != checksum:
+            raise TapError("the saved link fails its checksum: it was cut or altered, so copy it again")
+        fields = Fields(bytes(body))
+        _, version, spacing_hz, first, stride, tones, *antennas = fields.header(_HEADER)
+        if version != _SAVED_VERSION:
+            raise TapError(f"the saved link has version {version}, not {_SAVED_VERSION}: update tap-csi")
+        indices = [first + stride * int(place) for place in fields.array("<u2", tones)]
+        link = cls(indices, spacing_hz, **dict(zip(_ANTENNAS, antennas, strict=True)))
+        return link.replace(calibration=Calibration.from_bytes(fields.rest, link.ports)) if fields.rest else link
+
+    def save(self, file: str | Path) -> None:
+        """Write `to_bytes()`. A reader never sees half a file."""
+        with replacing(Path(file)) as stream:
+            stream.write(self.to_bytes())
+
+    @classmethod
+    def load(cls, file: str | Path) -> "Link":
+        with Path(file).open("rb") as stream:
+            saved = stream.read(MAX_LINK_BYTES + 1)
+        try:
+            return cls.from_bytes(saved)
+        except TapError as error:
+            raise TapError(f"{file}: {error}") from None
 
     @property
     def subcarriers(self) -> int:
@@ -111,10 +177,13 @@ class Link:
 
     @cached_property
     def fingerprint(self) -> int:
-        """64 bits that tell this link from any other."""
+        """64 bits that tell this link from any other, and from the same one with another calibration."""
         fields = np.array([self.spacing_hz, self.rx, self.pols, self.rows, self.cols], "<f8")
-        digest = hashlib.sha256(fields.tobytes() + self.indices.astype("<i8").tobytes()).digest()
-        return int.from_bytes(digest[:8], "little")
+        described = fields.tobytes() + self.indices.astype("<i8").tobytes() + self._calibration_bytes()
+        return int.from_bytes(hashlib.sha256(described).digest()[:8], "little")
+
+    def _calibration_bytes(self) -> bytes:
+        return b"" if self.calibration is None else self.calibration.to_bytes()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Link) and self.fingerprint == other.fingerprint
@@ -125,7 +194,8 @@ class Link:
     def __repr__(self) -> str:
         grid = f"<{self.subcarriers} from {self.indices[0]} to {self.indices[-1]}>"
         panel = f"pols={self.pols}, rows={self.rows}, cols={self.cols}"
-        return f"Link(subcarriers={grid}, spacing_hz={self.spacing_hz:g}, rx={self.rx}, {panel})"
+        radio = "" if self.calibration is None else f", calibration=<{self.fingerprint:016x}>"
+        return f"Link(subcarriers={grid}, spacing_hz={self.spacing_hz:g}, rx={self.rx}, {panel}{radio})"
 
 
 def whole_number(name: str, value: object, lowest: int, highest: int) -> int:
