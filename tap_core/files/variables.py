@@ -13,6 +13,7 @@ from tap_core.errors import TapError
 
 Slab = tuple[slice, ...]
 
+_MEMBER = re.compile(r"[({]\d+[)}]")
 _PART_NAMES = {"real": "imag", "re": "im", "r": "i", "i": "q"}
 _PART_NAME = re.compile(r"(?<![a-z])(real|re|r|i)(?![a-z])|real", re.IGNORECASE)
 
@@ -123,7 +124,7 @@ def nested(level: Level, members: Sequence[Sequence[Variable]]) -> list[Variable
             "its members differ in shape or kind; pad them with zeros, or take one",
             may_be_complex=sum(each.is_complex for each in alike.values()) > 1,
         )
-        found.append(whole._replace(name=field + name))
+        found += [] if _MEMBER.search(name) else [whole._replace(name=field + name)]
         for place, each in alike.items():
             member_name = f"({place + 1}){field}" if field else f"{{{place + 1}}}"
             found.append(each._replace(name=member_name + name))
