@@ -24,10 +24,8 @@ import scipy.fft
 from codec import noisy, table
 
 from tap_core import Batch, Decoder, Encoder, Link, warm_up
-from tap_core.encoding.job import NO_MEMORY, NO_PROPOSALS, Job
 from tap_core.history.jitter import aligned
 from tap_core.history.prediction import predict
-from tap_core.history.smoothing import smooth
 from tap_core.link.profiles import NR
 from tap_core.paths import PathSet
 from tap_core.simd.power import mean_power
@@ -139,11 +137,8 @@ def reasons():
     rows = np.ascontiguousarray(traced(small)[:, 0:1])
     dense = Encoder(NR).encode(white_noise(), 0)
     primes = LINKS["1021 × 35 (primes)"]
-    history, faint = (
-        aligned(primes, h, mean_power(h[-1]), 0.0) for h in (noisy(traced(primes, 8), snr) for snr in (20, 0))
-    )
-    alone = Encoder(primes).encode(faint[-1:].reshape(1, *primes.shape))
-    job = Job(primes, Encoder(primes).options, min(0.01, 10 ** (alone.nmse_db / 10)), NO_PROPOSALS, NO_MEMORY, 0)
+    h = noisy(traced(primes, 8), 20)
+    history = aligned(primes, h, mean_power(h[-1]), 0.0)
     calls = {
         "The least encode: one path, 12 tones, one antenna, no noise": partial(Encoder(least).encode, one_path, 0),
         "The least decode: the same": partial(Decoder(least).decode, Encoder(least).encode(one_path, 0)),
@@ -154,7 +149,6 @@ def reasons():
             Encoder(Link(51, 360e3, pols=2, rows=2, cols=4), max_bits=256).encode, rows, 0
         ),
         "Only the predictor and its test, on 1021 × 35": lambda: predict(primes, history.copy(), 0.01, 1),
-        "Only the fit to a window of 8 at 0 dB, on 1021 × 35": partial(smooth, job, faint, None),
         'A dense channel\'s remainder alone (`method="taps"`)': partial(
             Encoder(NR, method="taps").encode, dense_channel()
         ),

@@ -104,7 +104,7 @@ class Batch:
         link, options = self.link, self._probe.options
         snapshots, h_hat = (array.reshape(-1, *link.shape)[chunk] for array in (source, into.h_hat))
         found, final = code_many(link, options, snapshots, None if noise is None else noise.flat[chunk], h_hat)
-        coded = Coded(b"", found.taps, found.error, found.noise, found.absorbed, found.doubt)
+        coded = Coded(b"", found.taps, found.error, found.noise, found.absorbed, found.noise_std)
         into.bits.flat[chunk] = 8 * found.length * final
         into.nmse_db.flat[chunk] = 10 * np.log10(
             np.divide(found.error, 1 - found.noise, where=final, out=np.ones(len(final)))

@@ -4,26 +4,31 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tap_core import paper
 from tap_core.arrays import Complex, Floats, Ints
 from tap_core.errors import TapError, TrackingError
+from tap_core.format import paper
 from tap_core.format.reader import read
-from tap_core.format.report import FORMAT_VERSION, Report
+from tap_core.format.report import Report
 from tap_core.format.scene import KEY, PLAIN, UPDATE
 from tap_core.format.syntax import COUNTER_PERIOD, OPENINGS, PAPER_BYTE, short_counter
 from tap_core.format.taps import Taps, checked_subcarriers
-from tap_core.link import Link
+from tap_core.format.versions import FORMAT, FORMATS
+from tap_core.link import Link, whole_number
 
 _START_AFRESH = "reset() the encoder, and decode its next report"
 
 
 class Decoder:
-    """Rebuilds one UE's reports. It keeps state only for tracked ones, and is for one thread at a time."""
+    """Rebuilds one UE's reports. It keeps state only for tracked ones, and is for one thread at a time.
 
-    def __init__(self, link: Link) -> None:
+    `report_format` is that of bare bytes. A `Report` says which format it has.
+    """
+
+    def __init__(self, link: Link, *, report_format: int = FORMAT) -> None:
         if not isinstance(link, Link):
             raise TapError(f"link must be a Link, not {type(link).__name__}")
         self.link = link
+        self._format = whole_number("report_format", report_format, FORMATS[0], FORMAT)
         self.reset()
 
     def reset(self) -> None:
@@ -44,17 +49,16 @@ class Decoder:
         """Parse a report and advance tracking, but leave the rebuilding for later."""
         payload = self._open(report)
         if payload[0] == PAPER_BYTE:
-            delays_s, amplitudes = paper.parse(payload, self.link)
-            centre = paper.centre(self.link)
-            return Taps(self.link, delays_s, np.ascontiguousarray(amplitudes, np.complex64), 0, centre)
+            return paper.as_taps(self.link, *paper.parse(payload, self.link))
         kind = OPENINGS[payload[0]].kind
+        report_format = report.version if isinstance(report, Report) else self._format
         if kind == PLAIN:
-            taps = read(self.link, payload)[0]
+            taps = read(self.link, payload, b"", report_format)[0]
         else:
             # Whatever goes wrong from here on, no later update may build on what came before.
             memory, self._memory = self._memory, b""
             self._check_order(report, payload, kind, bool(memory))
-            taps, self._memory = read(self.link, payload, memory)
+            taps, self._memory = read(self.link, payload, memory, report_format)
             if isinstance(report, Report) and isinstance(self._last, Report) and report.epoch != self._last.epoch:
                 self._past_epoch = self._last.epoch
             self._last = report if isinstance(report, Report) else payload
@@ -64,8 +68,10 @@ class Decoder:
 
     def _open(self, report: Report | bytes) -> bytes:
         if isinstance(report, Report):
-            if report.version != FORMAT_VERSION:
-                raise TapError(f"the report has format version {report.version}, not {FORMAT_VERSION}: update tap-csi")
+            if report.version not in FORMATS:
+                raise TapError(
+                    f"the report has format {report.version}, and this tap-csi reads 1 to {FORMAT}: update it"
+                )
             if report.fingerprint != self.link.fingerprint:
                 raise TapError(f"the report was made for another link than {self.link}: give both ends the same Link")
             if not 0 <= report.level < 1e33:

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 
 from tap_core.arrays import Complex, Floats
 from tap_core.delays import delaynet
+from tap_core.encoding.effort import EFFORTS
 from tap_core.encoding.inputs import checked_window
 from tap_core.encoding.job import NO_MEMORY, NO_PROPOSALS, Coded, Job, Snapshot
 from tap_core.encoding.layers import code_layers
-from tap_core.encoding.options import Effort, Finder, Method, Options, non_negative
+from tap_core.encoding.options import EffortName, Finder, Method, Options, non_negative
 from tap_core.encoding.paper_method import code_as_the_paper
 from tap_core.encoding.window import code_window
 from tap_core.errors import TapError
@@ -47,7 +48,7 @@ class Encoder:
         max_taps: int | None = None,
         layers: int | None = None,
         track: bool = False,
-        effort: Effort = "fast",
+        effort: EffortName = "fast",
         finder: Finder = "pursuit",
         method: Method = "rays",
         amplitude_bits: int | None = None,
@@ -75,7 +76,8 @@ class Encoder:
             raise TapError(f'ahead needs two snapshots or more and a method but "paper", and is at most {MAX_AHEAD}')
         noise = None if noise_var is None else min(non_negative("noise_var", noise_var) / (power or 1), 1.0)
         newest = Snapshot(snapshots[-1], power, noise)
-        job = Job(self.link, options, self._target, self._proposals(snapshots, power), self._memory, self._counter)
+        proposals = self._proposals(snapshots, power)
+        job = Job(self.link, options, EFFORTS[options.effort], self._target, proposals, self._memory, self._counter)
         if options.layers:
             coded, level = code_layers(job, snapshots, newest, ahead)
         elif options.method == "paper":

@@ -13,6 +13,8 @@ from tap_core.arrays import Complex, Floats
 from tap_core.atomic import replacing
 from tap_core.errors import TapError
 from tap_core.link import Link, whole_number
+from tap_core.link.steering import steering
+from tap_core.simd.phasors import array_phasors
 
 WALKING_KMH = 3.0
 # Where a receiver's timing loop leaves the first path.
@@ -41,11 +43,11 @@ class Paths(NamedTuple):
         if link.rx > self.gains.shape[1]:
             raise TapError(f"these paths describe {self.gains.shape[1]} UE antennas, and the link has rx={link.rx}")
         travelled_m = np.atleast_1d(np.asarray(times_s, float)) * speed_kmh / 3.6
-        motion = phasors(np.outer(travelled_m, self.doppler_per_m))
-        rows, cols = np.arange(link.rows)[:, None, None], np.arange(link.cols)[:, None]
-        steering = phasors((rows * self.v + cols * self.u) / 2).reshape(-1, len(self.u))
+        motion = array_phasors(np.outer(travelled_m, self.doppler_per_m))
+        from_centre = steering(link.rows, link.cols, self.u / 2, self.v / 2).T
+        pattern = (from_centre / from_centre[0]).astype(np.complex64)
         gains = self.gains[:, : link.rx, : link.pols].transpose(1, 2, 0)
-        each_path = (motion[:, None, None] * gains)[..., None, :] * steering
+        each_path = (motion[:, None, None] * gains)[..., None, :] * pattern
         delays_s, first = np.unique(self.delays_s, return_index=True)
         amplitudes = np.add.reduceat(each_path, first, axis=-1)
         return delays_s.astype(float), amplitudes.reshape(len(motion), link.rx, link.ports, -1)
@@ -109,13 +111,5 @@ def timing_offset_s(ue: int) -> float:
 
 def frequency_response(link: Link, delays_s: Floats, amplitudes: Complex) -> Complex:
     """H[…, n] = Σₖ amplitudes[…, k] · exp(−j2π·f_n·delays_s[k]), in complex64."""
-    h = amplitudes.reshape(-1, len(delays_s)) @ phasors(-np.outer(delays_s, link.frequencies_hz))
+    h = amplitudes.reshape(-1, len(delays_s)) @ array_phasors(-np.outer(delays_s, link.frequencies_hz))
     return h.reshape(*amplitudes.shape[:-1], -1).astype(np.complex64, copy=False)
-
-
-def phasors(cycles: Floats) -> Complex:
-    """exp(j2π·cycles). Without its whole turns a phase fits float32, whose sine and cosine are vectorised."""
-    radians = (2 * np.pi * (cycles - np.rint(cycles))).astype(np.float32)
-    phasors = np.empty(radians.shape, np.complex64)
-    phasors.real, phasors.imag = np.cos(radians), np.sin(radians)
-    return phasors

@@ -4,12 +4,12 @@ import numpy as np
 
 from tap_core.decoder import Decoder
 from tap_core.encoder import Encoder
-from tap_core.format.coder import CODER_STATE, Coder
-from tap_core.format.dialect import dialect_of
-from tap_core.format.gains import HABITS
+from tap_core.format.coder import Coder, CoderState
+from tap_core.format.gains import Habits
 from tap_core.format.payload import write
+from tap_core.format.priors import config_of
 from tap_core.format.remainder import Remainder
-from tap_core.format.scene import PLAIN, SCENE
+from tap_core.format.scene import PLAIN, Scene
 from tap_core.link import Link
 from tap_core.simd.records import blank
 
@@ -34,7 +34,7 @@ def warm_up(encoder: bool = True) -> None:
 
 def _sample_payload() -> bytes:
     """A two-layer report with a remainder, which takes a decoder through every one of its kernels."""
-    coder, zero = Coder(blank(CODER_STATE), np.zeros(64, np.uint8)), np.zeros(1, np.int64)
+    coder, zero = Coder(blank(CoderState), np.zeros(64, np.uint8)), np.zeros(1, np.int64)
     ones = np.ones((1, 2, 1, 2), np.int32)
-    scene, remainder = blank(SCENE, kind=PLAIN, layers=2, slots=2), Remainder(1.0, 0, zero, zero, ones, ones.copy())
-    return coder.data[: write(coder, dialect_of(_LINK), blank(HABITS), scene, remainder)].tobytes()
+    scene, remainder = blank(Scene, kind=PLAIN, layers=2, branches=2), Remainder(1.0, 0, zero, zero, ones, ones.copy())
+    return coder.data[: write(coder, config_of(_LINK), blank(Habits), scene, remainder)].tobytes()

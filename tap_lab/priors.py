@@ -1,14 +1,15 @@
 """Training the priors that the range coder starts each report from.
 
-    python -m tap_lab.priors data/train tap_core/format/priors.json
+    python -m tap_lab.priors data/train
 
-New priors are a new format: reports made under the old ones no longer decode.
+Priors are part of a format. This writes the newest format's, and refuses if that format has been released.
 """
 
 import argparse
 import json
 import math
 from collections.abc import Iterator
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,15 +18,16 @@ from tqdm import tqdm
 
 from tap_core import Encoder, Link
 from tap_core.arrays import Floats
-from tap_core.encoding.workspace import workshop
 from tap_core.format import reader
-from tap_core.format.coder import CODER_STATE, Coder
+from tap_core.format.coder import Coder, CoderState
+from tap_core.format.config import PURPOSES
 from tap_core.format.contexts import ROW_COUNTS
-from tap_core.format.dialect import PURPOSES, Priors, make_dialect, shipped_priors
-from tap_core.format.gains import HABITS
+from tap_core.format.gains import Habits
 from tap_core.format.payload import write
+from tap_core.format.priors import Priors, make_config, shipped_priors
 from tap_core.format.remainder import Remainder
-from tap_core.format.scene import SCENE, freeze, thaw
+from tap_core.format.scene import Scene, thaw
+from tap_core.format.versions import FORMAT, RELEASED
 from tap_core.link.profiles import NR, WIDE
 from tap_core.paths import PathSet
 from tap_core.simd.records import Box, blank
@@ -74,27 +76,25 @@ def samples(sets: list[PathSet], count: int, rng: np.random.Generator) -> Iterat
         if track and rng.random() < 0.3:
             turns = rng.random((len(window), 1)) + np.outer(rng.normal(0, 4e-9, len(window)), link.frequencies_hz)
             window = window * np.exp(2j * np.pi * turns)[:, None, None]
-        encoder = Encoder(link, track=track, **options)
+        encoder, memory = Encoder(link, track=track, **options), b""
         for snapshot in window:
             payload = bytes(encoder.encode(snapshot[None], noise_var=0))
-            if track:
-                yield Sample(link, "layers" in options, freeze(workshop(link, link.rx).chosen), None)
-            else:
-                yield Sample(link, "layers" in options, *reader.symbols(link, payload))
+            yield Sample(link, "layers" in options, *reader.symbols(link, payload, memory))
+            memory = reader.read(link, payload, memory)[1]
 
 
 class Counter:
     """Counts the bits of samples under given priors."""
 
     def __init__(self, priors: Priors) -> None:
-        self.dialects = {link: make_dialect(link, priors) for link in LINKS}
-        self.coder = Coder(blank(CODER_STATE), np.zeros(0, np.uint8))
-        self._habits, self._scene = blank(HABITS), Box(SCENE)
+        self.configs = {link: make_config(link, priors) for link in LINKS}
+        self.coder = Coder(blank(CoderState), np.zeros(0, np.uint8))
+        self._habits, self._scene = blank(Habits), Box(Scene)
 
     def bits(self, sample: Sample) -> float:
         thaw(sample.scene, self._scene)
-        write(self.coder, self.dialects[sample.link], self._habits, self._scene.record, sample.remainder)
-        return 8 * int(self.coder.state["position"]) + 32 - math.log2(self.coder.state["range"])
+        write(self.coder, self.configs[sample.link], self._habits, self._scene.record, sample.remainder)
+        return 8 * int(self.coder.state.position) + 32 - math.log2(self.coder.state.range)
 
     def score(self, found: list[Sample]) -> float:
         """The geometric mean, so that small reports count as much as large ones."""
@@ -108,9 +108,9 @@ def train_weights(found: list[Sample], priors: Priors, rng: np.random.Generator)
         for index in rng.permutation(len(found)):
             sample = found[index]
             before: Floats = weights[int(sample.purpose)]
-            counter.dialects[sample.link]["weights"][int(sample.purpose)] = start = before.astype(np.int32)
+            counter.configs[sample.link].weights[int(sample.purpose)] = start = before.astype(np.int32)
             size = counter.bits(sample)
-            before += share * min(300 / size, 1) * (counter.coder.state["weights"] - start)
+            before += share * min(300 / size, 1) * (counter.coder.state.weights - start)
     return priors._replace(weights=np.rint(weights / 256).astype(np.int64))
 
 
@@ -145,16 +145,17 @@ def as_json(priors: Priors) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="path sets from `tap-csi dataset`")
-    parser.add_argument("output", type=Path)
     parser.add_argument("--ues", type=int, default=6000)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
+    if FORMAT in RELEASED:
+        parser.error(f"format {FORMAT} is released, and its reports need its priors: start a new one in versions.py")
     rng, priors = np.random.default_rng(args.seed), shipped_priors()
     found = list(samples([PathSet.load(file) for file in sorted(args.folder.glob("*.npz"))], args.ues, rng))
     held_out, found = found[: len(found) // 10], found[len(found) // 10 :]
     before = Counter(priors).score(held_out)
     priors = train_kernels(found, train_weights(found, priors, rng))
-    args.output.write_text(as_json(priors), encoding="utf-8")
+    Path(str(files("tap_core.format.priors") / f"{FORMAT}.json")).write_text(as_json(priors), encoding="utf-8")
     print(f"held-out reports: {before:.1f} bits before, {Counter(priors).score(held_out):.1f} after")
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tap_core.encoding.options import Effort, Finder, Method
+from tap_core.encoding.options import EffortName, Finder, Method
 from tap_core.precoding import Normalisation
 from tap_services import wire
 from tap_services.v1 import types_pb2, ue_pb2
@@ -23,7 +23,7 @@ class EncoderOptions(Options):
     max_taps: int | None = Field(default=None, description="the most delays in a report")
     layers: int | None = Field(default=None, description="report only what precoding this many layers needs")
     track: bool = Field(default=False, description="code each report against the last")
-    effort: Effort = Field(default="fast", description="how hard the encoder searches")
+    effort: EffortName = Field(default="fast", description="how hard the encoder searches")
     finder: Finder | None = Field(default=None, description="what proposes the delays")
     method: Method = Field(default="rays", description="what a report is made of")
     amplitude_bits: int | None = Field(default=None, description="bits in each part of the paper's amplitudes")

@@ -5,37 +5,19 @@ so that a path is exp(−j2πkτ). A bin is 1/span.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from tap_core.arrays import Complex, Floats, Ints
+from tap_core.delays.view import DEGREE, REACH, Placement
 from tap_core.link import Link
 from tap_core.simd.fft import bit_reversal, twiddles
 from tap_core.simd.lanes import WIDTH, aligned_zeros
-
-REACH = 10
-"""How many FFT rows one delay is interpolated from."""
-DEGREE = 11
-"""The degree of the polynomials that give the interpolation weights."""
 
 _OVERSAMPLING = 1.25
 _NODES_A_ROW = 8
 _TAPERED_SHARE = 0.4
 _SHORTEST_RUN = 24
-
-
-class Placement(NamedTuple):
-    """How tones enter the FFT."""
-
-    row: Ints
-    """[subcarrier]: its bit-reversed row."""
-    empty_rows: Ints
-    turns: Complex
-    emphasis: Floats
-    """[subcarrier]: undoes the droop of the interpolation kernel, and averages over tones."""
-    taper: Floats
-    """[subcarrier]: sums to 1 and fades at every edge and gap; all zero if the grid is too scattered for that."""
 
 
 def place(link: Link) -> Placement:

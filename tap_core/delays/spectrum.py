@@ -9,8 +9,7 @@ import math
 import numpy as np
 
 from tap_core.arrays import Complex, Floats, Ints
-from tap_core.delays.grid import DEGREE, REACH, Placement
-from tap_core.delays.view import Intake, View
+from tap_core.delays.view import DEGREE, REACH, Intake, Placement, View
 from tap_core.simd.fft import inverse_fft
 from tap_core.simd.jit import inline, inner
 from tap_core.simd.lanes import WIDTH, Lanes, load, load_reals, spread, store, transpose
@@ -45,20 +44,20 @@ def fill_spectrum(view: View, intake: Intake, h: Complex, scale: float, tile: Fl
         transform_block(h, intake.antennas[block], intake.placement, intake.placement.emphasis, scale, tile, rows)
         # Repeating the first rows spares every reader the wrap-around.
         for row in range(REACH):
-            store(rows, view.geometry.size + row, load(rows, row))
+            store(rows, view.geometry.fft_size + row, load(rows, row))
 
 
 @inline
 def locate(view: View, delay: float, weights: Floats) -> int:
     """Fill `weights` for `value_at` and `slope_at`, and give the first row that they apply to."""
-    place = delay * view.geometry.size
+    place = delay * view.geometry.fft_size
     whole = math.floor(place)
     fraction = 2 * (place - whole) - 1
     series = load(view.geometry.interpolation, 0)
     for power in range(1, DEGREE + 1):
         series = series * fraction + load(view.geometry.interpolation, power)
     store(weights, 0, series)
-    return int((whole - (REACH // 2 - 1)) & (view.geometry.size - 1))
+    return int((whole - (REACH // 2 - 1)) & (view.geometry.fft_size - 1))
 
 
 @inline

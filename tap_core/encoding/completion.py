@@ -4,14 +4,12 @@ import math
 
 from tap_core.encoding.job import Coded, Job, Snapshot, rebuilt
 from tap_core.encoding.rays import code_nothing, code_rays
+from tap_core.encoding.remainder import with_remainder
 from tap_core.noise.colour import Colour, noise_colour
-from tap_core.remainder.attach import with_remainder
 from tap_core.simd.power import mean_power
 
 _TRUSTED_ERROR = 5e-4
 """Below this NMSE, the fit's own sums are checked by rebuilding."""
-_FAST_DEPTH = 10**-4.5
-"""With no target, the fast effort adds no remainder below this NMSE."""
 _CROWD, _COLOURED = 24, 1.3
 """More taps than this, over a residual that peaks this far above its mean, are rays fitted to coloured noise."""
 _OVERFIT = 1.2
@@ -20,19 +18,19 @@ _WORTH_KEEPING = 0.6
 """Rays that leave more than this are no base for a remainder."""
 
 
-def rays_suffice(rays: Coded, wanting: bool, target: float, noise_estimated: bool) -> bool:
+def rays_suffice(rays: Coded, needs_remainder: bool, target: float, noise_estimated: bool) -> bool:
     """Whether the rays need no second look. It also works on arrays, for many reports at once."""
     # Coloured noise shows as a crowd of weak rays that still miss the target.
     crowd = (rays.taps > _CROWD) & (rays.noise > 0) & (rays.error > target) & (target > 0) & noise_estimated
-    return ((wanting | crowd) == 0) & (rays.error > _TRUSTED_ERROR)
+    return ((needs_remainder | crowd) == 0) & (rays.error > _TRUSTED_ERROR)
 
 
 def code_whole(job: Job, snapshot: Snapshot) -> Coded:
-    rays, wanting = code_rays(job, snapshot)
-    if rays_suffice(rays, wanting, job.target, snapshot.noise is None):
+    rays, needs_remainder = code_rays(job, snapshot)
+    if rays_suffice(rays, needs_remainder, job.target, snapshot.noise is None):
         return rays
-    target = job.target or (0 if job.options.effort == "best" else _FAST_DEPTH)
-    aim = target * (1 - rays.noise) - 1.5 * rays.doubt
+    target = job.target or job.effort.remainder_depth
+    aim = target * (1 - rays.noise) - 1.5 * rays.noise_std
     room = 8 * len(rays.payload) <= 0.9 * (job.options.max_bits or math.inf)
     choices = [rays]
     # A precoder report leaves out its scale, bulk delay and phase, so its rays are no base to subtract.
@@ -41,14 +39,14 @@ def code_whole(job: Job, snapshot: Snapshot) -> Coded:
         residual = mean_power(left) / snapshot.power
         choices = [rays := rays.measured(residual)]
         colour = noise_colour(left.reshape(-1, left.shape[-1])) if snapshot.noise is None else None
-        if colour and (wanting or (rays.taps > _CROWD and colour.peak > _COLOURED)):
+        if colour and (needs_remainder or (rays.taps > _CROWD and colour.peak > _COLOURED)):
             return _code_above(job, snapshot, residual, colour)
-        if not wanting and rays.error > _TRUSTED_ERROR:
+        if not needs_remainder and rays.error > _TRUSTED_ERROR:
             return rays
         if room and aim < rays.error < _WORTH_KEEPING and rays.taps < (job.options.max_taps or math.inf):
             choices += with_remainder(job, snapshot, rays, left, aim)
-    if wanting or (room and rays.error > aim):
-        nothing = code_nothing(job, len(snapshot.h), 1 - rays.noise, rays.noise)._replace(doubt=rays.doubt)
+    if needs_remainder or (room and rays.error > aim):
+        nothing = code_nothing(job, len(snapshot.h), 1 - rays.noise, rays.noise)._replace(noise_std=rays.noise_std)
         choices += with_remainder(job, snapshot, nothing, snapshot.h, aim)
     return min(choices, key=lambda each: (max(each.error, aim), len(each.payload)))
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tap_core.arrays import Complex, Floats
+from tap_core.encoding.effort import Effort
 from tap_core.encoding.options import Options
 from tap_core.format.reader import read
-from tap_core.format.taps import rebuild
 from tap_core.link import Link
 from tap_core.rays.goal import error_behind
 
@@ -43,11 +43,12 @@ class Job(NamedTuple):
 
     link: Link
     options: Options
+    effort: Effort
     target: float
-    proposals: Floats
+    proposals: Floats = NO_PROPOSALS
     """Delays to try first, in periods."""
-    memory: Memory
-    counter: int
+    memory: Memory = NO_MEMORY
+    counter: int = 0
 
 
 class Coded(NamedTuple):
@@ -59,12 +60,12 @@ class Coded(NamedTuple):
     noise: float
     absorbed: float = 0.0
     """The part of `error` that is noise which the report took for channel."""
-    doubt: float = 0.0
+    noise_std: float = 0.0
     """The standard deviation of `error` that comes of not knowing the noise exactly."""
     memory: Memory = NO_MEMORY
 
     def meets(self, target: float) -> bool:
-        return self.error + self.doubt <= target * (1 - self.noise)
+        return self.error + self.noise_std <= target * (1 - self.noise)
 
     def measured(self, residual: float) -> "Coded":
         """With the error that follows from what it really leaves of the snapshot."""
@@ -73,5 +74,4 @@ class Coded(NamedTuple):
 
 def rebuilt(job: Job, coded: Coded) -> Complex:
     """What the payload gives the BS, as rows that are not yet turned into eigenbeams."""
-    taps = read(job.link, coded.payload, job.memory.scene)[0]
-    return rebuild((job.link.indices - taps.centre) * job.link.spacing_hz, taps.delays_s, taps.amplitudes)
+    return read(job.link, coded.payload, job.memory.scene)[0].streams()

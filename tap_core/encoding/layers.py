@@ -14,18 +14,19 @@ import numpy as np
 
 from tap_core.arrays import Complex
 from tap_core.encoding.combining import Beams
+from tap_core.encoding.effort import FAST
 from tap_core.encoding.job import NO_MEMORY, Coded, Job, Snapshot, rebuilt
 from tap_core.encoding.options import LEAST_BITS
-from tap_core.encoding.rays import noise_of, remembered
+from tap_core.encoding.rays import noise_of
 from tap_core.encoding.snapshot import code_snapshot
 from tap_core.encoding.window import code_window
+from tap_core.format.reader import remembered
 from tap_core.simd.power import mean_power
 
-_FAST_ROUNDS, _BEST_ROUNDS = 3, 12
 _EXTRA_ROUNDS = 10
 """These may follow, until a target is met."""
-_BEST_WORK = 4000
-"""The best effort gives large reports fewer rounds, which bounds its time without a clock."""
+_WORK, _LEAST_ROUNDS = 4000, 3
+"""Large reports get fewer starts and rounds, which bounds the time without a clock."""
 _WHOLE_BITS = 120
 """Below this budget for each UE antenna, the whole channel is not worth a try."""
 _CHEAP_UPDATE = 0.5
@@ -63,12 +64,11 @@ def code_layers(job: Job, window: Complex, newest: Snapshot, ahead: float) -> tu
 
 def _attempts(job: Job, beams: Beams) -> Iterator[_Attempt]:
     """Coarse beams are cheapest as rows of their own, and fine ones as the whole channel."""
-    options, rx = job.options, len(beams.h)
-    thorough, budget = options.effort == "best", options.max_bits or 0
-    job = job._replace(options=replace(options, effort="fast"))
+    effort, rx, budget = job.effort, len(beams.h), job.options.max_bits or 0
+    job = job._replace(effort=FAST)
     if job.memory.scene:
-        rows = remembered(job)
-        updates = list(_rounds(job, beams, beams.nearest_rows(rows, job.target), 3 if thorough else 1))
+        rows = remembered(job.link, job.memory.scene).streams()
+        updates = list(_rounds(job, beams, beams.nearest_rows(rows, job.target), effort.layer_update_rounds))
         yield from updates
         if min(update.rank(job.target) for update in updates)[0] < _CHEAP_UPDATE * job.memory.fresh[0]:
             return
@@ -80,10 +80,8 @@ def _attempts(job: Job, beams: Beams) -> Iterator[_Attempt]:
         if whole.loss <= job.target:
             job = job._replace(options=replace(job.options, max_bits=max(8 * len(whole.coded.payload), LEAST_BITS)))
     size = (job.options.max_bits or 1000) + 300
-    for start in islice(beams.starts(), 3 if thorough and size < _BEST_WORK / 4 else 1):
-        yield from _rounds(
-            job, beams, start, max(min(_BEST_ROUNDS, _BEST_WORK // size), 3) if thorough else _FAST_ROUNDS
-        )
+    for start in islice(beams.starts(), effort.layer_starts if size < _WORK / 4 else 1):
+        yield from _rounds(job, beams, start, max(min(effort.layer_rounds, _WORK // size), _LEAST_ROUNDS))
 
 
 def _rounds(job: Job, beams: Beams, wanted: Complex, rounds: int) -> Iterator[_Attempt]:
@@ -110,7 +108,7 @@ def _clean_channel(job: Job, window: Complex, newest: Snapshot, ahead: float) ->
     noise, loss = noise_of(job, newest), job.target or _USUAL_LOSS
     if noise <= _HARMLESS_NOISE * loss and not ahead:
         return newest.h, noise, noise
-    options = replace(job.options, layers=None, track=False, max_bits=None, max_taps=None, effort="fast")
-    plain = job._replace(options=options, memory=NO_MEMORY, target=0.3 * loss)
+    options = replace(job.options, layers=None, track=False, max_bits=None, max_taps=None)
+    plain = job._replace(options=options, effort=FAST, memory=NO_MEMORY, target=0.3 * loss)
     coded = code_window(plain, window, newest, ahead)
     return rebuilt(plain, coded), coded.noise, coded.error / max(1 - coded.noise, 1e-9)

@@ -8,11 +8,11 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from tap_core.errors import TapError
+from tap_core.format.paper import payload_bits
 from tap_core.format.syntax import MAX_LAYERS
 from tap_core.link import MAX_SPAN, Link, whole_number
-from tap_core.paper import payload_bits
 
-Effort = Literal["fast", "best"]
+EffortName = Literal["fast", "best"]
 Finder = Literal["pursuit", "delaynet"]
 Method = Literal["rays", "taps", "paper"]
 
@@ -30,7 +30,7 @@ class Options:
     max_taps: int | None
     layers: int | None
     track: bool
-    effort: Effort
+    effort: EffortName
     finder: Finder
     method: Method
     amplitude_bits: int | None
@@ -60,7 +60,7 @@ class Options:
         ):
             if getattr(self, name) is not None:
                 whole_number(name, getattr(self, name), lowest, highest)
-        for name, choices in (("effort", Effort), ("finder", Finder), ("method", Method)):
+        for name, choices in (("effort", EffortName), ("finder", Finder), ("method", Method)):
             if getattr(self, name) not in get_args(choices):
                 raise TapError(f"{name} must be one of {', '.join(get_args(choices))}, not {getattr(self, name)!r}")
         if self.layers and self.layers > min(link.rx, link.ports):

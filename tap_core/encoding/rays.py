@@ -1,76 +1,89 @@
-"""Calling the ray coder from Python."""
+"""Calling the ray coder."""
 
-import math
+import numpy as np
 
-from tap_core.arrays import Complex
+from tap_core.encoding.effort import FAST
 from tap_core.encoding.job import NO_MEMORY, Coded, Job, Memory, Snapshot
-from tap_core.encoding.workspace import Workshop, workshop
-from tap_core.format.payload import taps_of, write_empty
+from tap_core.encoding.workspace import Workspace, workspace
+from tap_core.format.payload import write_empty
 from tap_core.format.scene import KEY, MAX_RAYS, PLAIN, UPDATE, freeze, thaw
 from tap_core.format.syntax import COUNTER_PERIOD
-from tap_core.format.taps import rebuild
-from tap_core.rays.encode import BEST, FAST, FIT, NOISE, Outcome, Request, encode_rays
+from tap_core.history.smoothing import WindowFit
+from tap_core.rays.encode import encode_rays
+from tap_core.rays.request import FIT, NOISE, REPORT, Outcome, Request
 from tap_core.simd.power import frozen_rows
 
 
 def code_rays(job: Job, snapshot: Snapshot) -> tuple[Coded, bool]:
-    """The report, whose symbols stay in the workshop's chosen scene, and whether a remainder might help."""
-    options, shop = job.options, workshop(job.link, len(snapshot.h))
-    stage = NOISE if options.method == "taps" else BEST if options.effort == "best" else FAST
-    outcome = _run(shop, job, snapshot, stage, options.max_bits or 0, options.max_taps or MAX_RAYS)
-    length, taps, error, noise, doubt, absorbed, step, wanting = outcome
+    """The report, and whether a remainder might help."""
+    space, request = workspace(job.link, len(snapshot.h)), request_for(job)
+    if job.options.method == "taps":
+        request = request._replace(stage=NOISE, search=FAST.rays)
+    if job.memory.scene:
+        thaw(job.memory.scene, space.memory)
+    length, taps, error, noise, noise_std, absorbed, step, needs_remainder = _run(space, request, job, snapshot)
     if not length and job.memory.scene:
         return code_rays(job._replace(memory=NO_MEMORY), snapshot)
     if not length:
         return code_nothing(job, len(snapshot.h), 1 - noise, noise), True
     memory = NO_MEMORY
-    if options.track and taps:
+    if job.options.track and taps:
         fresh = job.memory.fresh if job.memory.scene else (length, taps)
-        memory = Memory(freeze(shop.memory), step, error, fresh)
-    return Coded(shop.coder.data[:length].tobytes(), taps, error, noise, absorbed, doubt, memory), wanting
+        memory = Memory(freeze(space.memory), step, error, fresh)
+    return Coded(space.coder.data[:length].tobytes(), taps, error, noise, absorbed, noise_std, memory), needs_remainder
 
 
 def code_nothing(job: Job, streams: int, error: float, noise: float) -> Coded:
-    shop, options = workshop(job.link, streams), job.options
-    opening = (
-        KEY if options.track else PLAIN,
-        options.layers or 0,
-        streams * job.link.pols,
-        job.counter % COUNTER_PERIOD,
-    )
-    length = write_empty(shop.coder, shop.dialect, shop.habits.record, shop.chosen.record, opening)
-    return Coded(shop.coder.data[:length].tobytes(), 0, error, noise)
+    space, options = workspace(job.link, streams), job.options
+    kind, counter = KEY if options.track else PLAIN, job.counter % COUNTER_PERIOD
+    opening = kind, options.layers or 0, streams * job.link.pols, counter
+    length = write_empty(space.coder, space.config, space.habits.record, space.memory.record, opening)
+    return Coded(space.coder.data[:length].tobytes(), 0, error, noise)
 
 
 def noise_of(job: Job, snapshot: Snapshot) -> float:
     """The share of the snapshot's power that is noise: as given, or estimated."""
     if snapshot.noise is not None:
         return snapshot.noise
-    shop = workshop(job.link, len(snapshot.h))
-    return _run(shop, job._replace(memory=NO_MEMORY), snapshot, NOISE, job.options.max_bits or 0, MAX_RAYS).noise
+    request = request_for(job)._replace(stage=NOISE, search=FAST.rays, max_taps=MAX_RAYS)
+    return _run(workspace(job.link, len(snapshot.h)), request, job, snapshot).noise
 
 
-def fit_only(job: Job, snapshot: Snapshot) -> Outcome:
-    """Leave a fit in the workshop, whatever the report's limits."""
-    shop = workshop(job.link, len(snapshot.h))
-    return _run(shop, job._replace(memory=NO_MEMORY), snapshot, FIT, 0, MAX_RAYS)
+def fit_window(job: Job, stack: Snapshot) -> WindowFit:
+    """Rays for snapshots that are stacked as further streams, whatever the report's limits."""
+    space = workspace(job.link, len(stack.h))
+    request = request_for(job)._replace(stage=FIT, search=FAST.rays, max_bits=0, max_taps=MAX_RAYS, kind=PLAIN)
+    outcome, fit = _run(space, request, job, stack), space.scratch.record.fit
+    rays = np.array(fit.rays[: fit.ray_count])
+    gains = rays["gain"][:, : len(stack.h) * job.link.pols].reshape(
+        len(rays), len(stack.h) // job.link.rx, job.link.rx * job.link.pols
+    )
+    places = (
+        fit.delays[: fit.tap_count].copy(),
+        rays["tap"].astype(int),
+        rays["u"].astype(float),
+        rays["v"].astype(float),
+    )
+    return WindowFit(*places, np.ascontiguousarray(gains), stack.power, outcome.error, outcome.noise)
 
 
-def remembered(job: Job) -> Complex:
-    """The rows that the BS has from the last tracked report, less its remainder."""
-    shop = workshop(job.link, job.options.layers or job.link.rx)
-    thaw(job.memory.scene, shop.memory)
-    return rebuild(job.link.positions.astype(float), *taps_of(shop.dialect, shop.memory.array))
+def request_for(job: Job) -> Request:
+    options, memory = job.options, job.memory
+    return Request(
+        stage=REPORT,
+        search=job.effort.rays,
+        target=job.target,
+        max_bits=options.max_bits or 0,
+        max_taps=options.max_taps or MAX_RAYS,
+        kind=UPDATE if memory.scene else KEY if options.track else PLAIN,
+        layers=options.layers or 0,
+        counter=job.counter % COUNTER_PERIOD,
+        last_step=memory.step,
+        last_error=memory.error,
+    )
 
 
-def _run(shop: Workshop, job: Job, snapshot: Snapshot, stage: int, max_bits: int, max_taps: int) -> Outcome:
-    options, memory, h = job.options, job.memory, snapshot.h
-    if memory.scene:
-        thaw(memory.scene, shop.memory)
-    kind = UPDATE if memory.scene else KEY if options.track else PLAIN
-    norm = math.sqrt(snapshot.power * len(h) * job.link.pols)
-    noise, counter = -1.0 if snapshot.noise is None else snapshot.noise, job.counter % COUNTER_PERIOD
-    levels, opening = (norm, job.target, noise, snapshot.noise_at_paths), (kind, options.layers or 0, counter)
-    request = Request(stage, *levels, max_bits, max_taps, *opening, memory.step, memory.error)
-    tools = shop.view, shop.intake, shop.dialect, shop.bench.array, shop.coder
-    return Outcome._make(encode_rays(*tools, frozen_rows(h), job.proposals, request))
+def _run(space: Workspace, request: Request, job: Job, snapshot: Snapshot) -> Outcome:
+    h, power, noise, noise_at_paths = snapshot
+    levels = power, -1.0 if noise is None else noise, noise_at_paths
+    return Outcome._make(encode_rays(*space.tools, request, job.proposals, frozen_rows(h), *levels))

@@ -5,14 +5,17 @@ import math
 import numpy as np
 
 from tap_core.arrays import Complex
+from tap_core.delays.tables import tables
+from tap_core.delays.view import MAX_BLOCKS
 from tap_core.encoding.inputs import LEAST_RMS
 from tap_core.encoding.job import Coded, Job, Snapshot, rebuilt
-from tap_core.encoding.rays import code_nothing, noise_of
+from tap_core.encoding.rays import code_nothing, fit_window, noise_of
 from tap_core.encoding.snapshot import code_snapshot
 from tap_core.history.estimate import Estimate
 from tap_core.history.jitter import aligned
 from tap_core.history.prediction import predict
-from tap_core.history.smoothing import smooth
+from tap_core.history.smoothing import related_snapshots, smooth
+from tap_core.rays.fit import FIT_BRANCHES
 from tap_core.rays.goal import SELECTION
 from tap_core.simd.power import mean_power
 
@@ -22,6 +25,8 @@ _NEGLIGIBLE_NOISE = 0.03
 """History is skipped if the noise that got into the report is under this share of its error."""
 _LEAST_TARGET = 0.08
 """Coding is never finer than this share of the error that an estimate has anyway."""
+_FIT_SHARE = 0.6
+"""The share of the target that the fit to a window may take up."""
 _WIDEST_FADE = 300
 """History ends at a snapshot whose power is further than this factor from the newest's, such as padding."""
 
@@ -53,7 +58,7 @@ def _history(job: Job, window: Complex, newest: Snapshot, noise: float) -> Compl
 
 def _better_with_history(job: Job, window: Complex, newest: Snapshot, alone: Coded) -> Coded:
     as_good = job._replace(target=min(job.target, (alone.error - alone.absorbed / 2) / max(1 - alone.noise, 1e-9)))
-    estimate = smooth(as_good, _history(job, window, newest, alone.noise), newest.noise)
+    estimate = _smoothed(as_good, _history(job, window, newest, alone.noise), newest.noise)
     if estimate is None:
         return alone
     smoothed = _code_estimate(as_good, estimate, newest.power, alone.noise)
@@ -62,6 +67,21 @@ def _better_with_history(job: Job, window: Complex, newest: Snapshot, alone: Cod
     better = risk + 2 * estimate.shared < risk_alone + 2 * SELECTION * alone.absorbed + 0.02 * alone.error
     wasteful = alone.meets(job.target) and len(smoothed.payload) >= len(alone.payload)
     return smoothed if better and not wasteful else alone
+
+
+def _smoothed(job: Job, history: Complex, noise: float | None) -> Estimate | None:
+    """From rays fitted to as much of `history` as is one channel. None if no older snapshot can be used."""
+    link, geometry = job.link, tables(job.link, job.link.rx)[0]
+    count = min(len(history), FIT_BRANCHES // geometry.branches, MAX_BLOCKS // geometry.blocks)
+    while count > 1:
+        stack = history[-count:].reshape(-1, link.ports, link.subcarriers)
+        power = mean_power(stack)
+        whole = Snapshot(stack, power, None if noise is None else min(noise / power, 1.0))
+        fit = fit_window(job._replace(target=_FIT_SHARE * job.target), whole)
+        if (related := related_snapshots(link, fit)) == count:
+            return smooth(link, fit)
+        count = related
+    return None
 
 
 def _code_estimate(job: Job, estimate: Estimate, newest_power: float, newest_noise: float) -> Coded:
@@ -77,5 +97,5 @@ def _code_estimate(job: Job, estimate: Estimate, newest_power: float, newest_noi
         error=coded.error * share + missed,
         noise=newest_noise,
         absorbed=coded.absorbed * share,
-        doubt=coded.doubt * share,
+        noise_std=coded.noise_std * share,
     )

@@ -1,27 +1,30 @@
-"""Each thread's scratch memory, fitted out for the link at hand."""
+"""Each thread's scratch memory, fitted out for the link at hand. It carries nothing from one call to the next."""
 
 import math
 import threading
 
 import numpy as np
 
-from tap_core.delays.grid import REACH
-from tap_core.delays.view import View, tables
-from tap_core.format.coder import CODER_STATE, Coder
-from tap_core.format.dialect import dialect_of
+from tap_core.delays.tables import tables
+from tap_core.delays.view import REACH, View
+from tap_core.format.coder import Coder, CoderState
+from tap_core.format.gains import Habits
+from tap_core.format.priors import config_of
+from tap_core.format.scene import Scene
 from tap_core.link import Link
-from tap_core.rays.bench import BENCH
+from tap_core.rays.scratch import Scratch
 from tap_core.simd.lanes import WIDTH, aligned_zeros
 from tap_core.simd.records import Box, blank
 
 _LONGEST_SCENE_BYTES = 1 << 17
 
 
-class Workshop:
+class Workspace:
     def __init__(self) -> None:
-        self.bench = Box(BENCH)
-        self.fit, self.habits, self.memory, self.chosen = map(self.bench.part, ("fit", "habits", "memory", "chosen"))
-        self.coder = Coder(blank(CODER_STATE), np.zeros(_LONGEST_SCENE_BYTES, np.uint8))
+        self.scratch = Box(Scratch)
+        self.habits: Box[Habits] = self.scratch.part("habits")
+        self.memory: Box[Scene] = self.scratch.part("memory")
+        self.coder = Coder(blank(CoderState), np.zeros(_LONGEST_SCENE_BYTES, np.uint8))
         self._spectrum = aligned_zeros(0)
         self._fitted_for = (0, 0)
 
@@ -29,19 +32,20 @@ class Workshop:
         if self._fitted_for == (link.fingerprint, streams):
             return
         geometry, overlaps, u_beams, self.intake = tables(link, streams)
-        shape = (int(geometry["blocks"]), int(geometry["size"]) + REACH, 2 * WIDTH)
+        shape = (geometry.blocks, geometry.fft_size + REACH, 2 * WIDTH)
         if self._spectrum.size < math.prod(shape):
             self._spectrum = aligned_zeros(math.prod(shape))
         self.view = View(geometry, overlaps, u_beams, self._spectrum[: math.prod(shape)].reshape(shape))
-        self.dialect = dialect_of(link)
+        self.config = config_of(link)
+        self.tools = self.view, self.intake, self.config, self.scratch.items, self.coder
         self._fitted_for = (link.fingerprint, streams)
 
 
 _threads = threading.local()
 
 
-def workshop(link: Link, streams: int) -> Workshop:
-    """This thread's workshop, with `view`, `intake` and `dialect` set for snapshots of [streams, port, subcarrier]."""
-    shop: Workshop = getattr(_threads, "workshop", None) or vars(_threads).setdefault("workshop", Workshop())
-    shop.fit_out(link, streams)
-    return shop
+def workspace(link: Link, streams: int) -> Workspace:
+    """This thread's, with `view`, `intake` and `config` set for snapshots of [streams, port, subcarrier]."""
+    space: Workspace = getattr(_threads, "space", None) or vars(_threads).setdefault("space", Workspace())
+    space.fit_out(link, streams)
+    return space

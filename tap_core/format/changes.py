@@ -2,13 +2,14 @@
 
 from tap_core.errors import TapError
 from tap_core.format.coder import Coder, class_of, decide, signed, uniform
+from tap_core.format.config import Config
 from tap_core.format.contexts import (
     ABSENT,
+    CHANGE_BRANCH,
     CHANGE_BY_HABIT,
     CHANGE_BY_LEVEL,
     CHANGE_BY_PAST,
     CHANGE_SIZE,
-    CHANGE_SLOT,
     CHANGE_SO_FAR,
     COMMON_SHIFT,
     COMMON_TURN,
@@ -21,16 +22,16 @@ from tap_core.format.contexts import (
     TURN_BY_LEVEL,
     TURN_BY_PAST,
 )
-from tap_core.format.dialect import phase_points
 from tap_core.format.gains import code_magnitude
-from tap_core.format.scene import weight_of
-from tap_core.simd.jit import Record, inline, inner
+from tap_core.format.lattices import phase_points
+from tap_core.format.scene import Ray, Scene, weight_of
+from tap_core.simd.jit import inline, inner
 
 MAX_STEP = 160
 
 
 @inner
-def code_changes(coder: Coder, dialect: Record, scene: Record) -> None:
+def code_changes(coder: Coder, config: Config, scene: Scene) -> None:
     scene.step_change = signed(coder, scene.step_change, (STEP_CHANGE + (scene.age > 1), 0), ABSENT, ABSENT)
     step = scene.step + scene.step_change
     if abs(step) > MAX_STEP:
@@ -57,45 +58,45 @@ def code_changes(coder: Coder, dialect: Record, scene: Record) -> None:
             (TURN_BY_HABIT + _habit(turning), 0),
         )
         by_level, by_habit = (NUDGE_BY_LEVEL + 8 + size, 0), (NUDGE_BY_HABIT + _habit(nudging), 0)
-        ray.nudge_u = signed(coder, ray.nudge_u, by_level, by_habit, ABSENT) if dialect.cols > 1 else 0
-        ray.nudge_v = signed(coder, ray.nudge_v, by_level, by_habit, ABSENT) if dialect.rows > 1 else 0
+        ray.nudge_u = signed(coder, ray.nudge_u, by_level, by_habit, ABSENT) if config.cols > 1 else 0
+        ray.nudge_v = signed(coder, ray.nudge_v, by_level, by_habit, ABSENT) if config.rows > 1 else 0
         changed = decide(
             coder,
-            weight_of(ray, scene.slots) > 0,
+            weight_of(ray, scene.branches) > 0,
             min(abs(ray.turn), 3),
-            (CHANGE_BY_LEVEL + 2 * size + (scene.slots > 1), 0),
+            (CHANGE_BY_LEVEL + 2 * size + (scene.branches > 1), 0),
             (CHANGE_BY_PAST + 4 * age + ray.last_change, 0),
             (CHANGE_BY_HABIT + _habit(changing), 0),
         )
-        _code_change(coder, scene.slots, ray, size, changed)
+        _code_change(coder, scene.branches, ray, size, changed)
         turning += (128 * min(abs(ray.turn), 2) - turning) >> 3
         nudging += (256 * (ray.nudge_u != 0 or ray.nudge_v != 0) - nudging) >> 3
         changing += (256 * changed - changing) >> 3
 
 
 @inner
-def _code_change(coder: Coder, slots: int, ray: Record, size: int, changed: bool) -> None:
-    """What is added to the ray's gains. Some slot is not zero, so the last one may be known not to be."""
+def _code_change(coder: Coder, branches: int, ray: Ray, size: int, changed: bool) -> None:
+    """What is added to the ray's gains. Some branch is not zero, so the last one may be known not to be."""
     so_far = 0
-    for slot in range(slots):
+    for branch in range(branches):
         magnitude = phase = 0
         if changed:
-            least = int(so_far == 0 and slot == slots - 1)
-            mean = 0 if so_far == 0 else 1 + min(class_of(2 * so_far // slot), 7)
+            least = int(so_far == 0 and branch == branches - 1)
+            mean = 0 if so_far == 0 else 1 + min(class_of(2 * so_far // branch), 7)
             magnitude = least + code_magnitude(
                 coder,
-                ray.magnitude[slot] - least,
-                (CHANGE_SLOT + slot, -8 * least),
+                ray.magnitude[branch] - least,
+                (CHANGE_BRANCH + branch, -8 * least),
                 (CHANGE_SO_FAR + 2 * mean + least, 0),
                 (CHANGE_SIZE + size, -8 * least),
             )
-            phase = uniform(coder, ray.phase[slot], phase_points(magnitude))
-        ray.magnitude[slot], ray.phase[slot] = magnitude, phase
+            phase = uniform(coder, ray.phase[branch], phase_points(magnitude))
+        ray.magnitude[branch], ray.phase[branch] = magnitude, phase
         so_far += magnitude
 
 
 @inline
-def _history(scene: Record, last: int) -> int:
+def _history(scene: Scene, last: int) -> int:
     return 5 if scene.age == 1 else min((class_of(last) + 1) // 2, 4)
 
 

@@ -11,19 +11,20 @@ import numpy as np
 from tap_core.arrays import Ints
 from tap_core.errors import TapError
 from tap_core.format.contexts import COLUMNS, MAX_ANGLE_BINS, ROWS
-from tap_core.simd.jit import Record, inline, inner
-from tap_core.simd.records import layout
+from tap_core.simd.jit import inline, inner
+from tap_core.simd.records import Record, array
 
-CODER_STATE = layout(
-    weights=("i4", (ROWS, COLUMNS)),  # logits, in units of 2^−16
-    density=("i4", MAX_ANGLE_BINS),
-    cumulative=("i8", MAX_ANGLE_BINS + 1),
-    low="i8",  # a writer's lower bound; a reader's distance above it
-    range="i8",
-    position="i8",  # bytes shifted out so far
-    rate="i8",  # of learning, in units of 2^−12
-    writing="?",
-)
+
+class CoderState(Record):
+    weights: Ints = array(np.int32, ROWS, COLUMNS)  # logits, in units of 2^−16
+    density: Ints = array(np.int32, MAX_ANGLE_BINS)
+    cumulative: Ints = array(int, MAX_ANGLE_BINS + 1)
+    low: int  # a writer's lower bound; a reader's distance above it
+    range: int
+    position: int  # bytes shifted out so far
+    rate: int  # of learning, in units of 2^−12
+    writing: bool
+
 
 ONE = 1 << 16
 _TOP, _BOTTOM = 1 << 32, 1 << 24
@@ -38,7 +39,7 @@ Context = tuple[int, int]
 
 
 class Coder(NamedTuple):
-    state: Record
+    state: CoderState
     data: Ints
     """The payload. A writer counts, but does not store, what would not fit."""
 

@@ -1,10 +1,11 @@
 """The syntax of where a ray is: its tap's delay, and its two angles."""
 
 from tap_core.format.coder import ONE, Coder, class_of, decide, uniform, weighted_bit
+from tap_core.format.config import BINS_A_BEAM, U_KINDS, Config
 from tap_core.format.contexts import ABSENT, FLAGS, GAP_BY_GAP, GAP_BY_LEVEL, GAP_BY_PLACE, MAX_ANGLE_BINS
-from tap_core.format.dialect import BINS_A_BEAM, U_KINDS, lattice_points
-from tap_core.format.scene import CIRCLE
-from tap_core.simd.jit import Record, inline, inner
+from tap_core.format.lattices import lattice_points
+from tap_core.format.scene import CIRCLE, Scene
+from tap_core.simd.jit import inline, inner
 
 FIRST_TAP = 13
 """Stands for the previous gap's octave where there is no previous tap."""
@@ -69,14 +70,14 @@ def gap_place(tap: int, taps: int) -> int:
 
 
 @inner
-def code_angles(coder: Coder, dialect: Record, scene: Record, index: int, level: int) -> None:
+def code_angles(coder: Coder, config: Config, scene: Scene, index: int, level: int) -> None:
     """Ray `index`'s u and then its v, under densities that peak at the angles of the rays before it."""
     ray, density = scene.rays[index], coder.state.density
-    kernels, delay = dialect.kernels[min(scene.layers, 1)], scene.taps[ray.tap].delay
-    near, half_beam = _NEAR_BINS * CIRCLE // dialect.span, CIRCLE // (2 * dialect.cols)
+    kernels, delay = config.kernels[min(scene.layers, 1)], scene.taps[ray.tap].delay
+    near, half_beam = _NEAR_BINS * CIRCLE // config.span, CIRCLE // (2 * config.cols)
     for vertical in range(2):
-        points = lattice_points(dialect.v_extent if vertical else dialect.u_extent, level)
-        bins = min(BINS_A_BEAM * (dialect.rows if vertical else dialect.cols), MAX_ANGLE_BINS)
+        points = lattice_points(config.v_extent if vertical else config.u_extent, level)
+        bins = min(BINS_A_BEAM * (config.rows if vertical else config.cols), MAX_ANGLE_BINS)
         for place in range(bins):
             density[place] = _FLAT_DENSITY
         for earlier in scene.rays[max(index - _REMEMBERED_RAYS, 0) : index if points > 1 else 0]:

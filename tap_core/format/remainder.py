@@ -8,13 +8,14 @@ import scipy.fft
 from tap_core.arrays import Complex, Floats, Ints
 from tap_core.errors import TapError
 from tap_core.format.coder import Coder, class_of, number, uniform
+from tap_core.format.config import Config
 from tap_core.format.contexts import ABSENT, BEAM_BY_EARLIER, BEAM_BY_MEAN, BEAM_BY_NEIGHBOURS, REMAINDER_HEAD
-from tap_core.format.dialect import MAX_POINTS, phase_points
 from tap_core.format.gains import around, code_magnitude
+from tap_core.format.lattices import MAX_POINTS, phase_points
 from tap_core.format.places import FIRST_TAP, code_delay, gap_place
 from tap_core.format.scene import polar
 from tap_core.format.syntax import code_size
-from tap_core.simd.jit import Record, inline, inner, kernel
+from tap_core.simd.jit import inline, inner, kernel
 
 MAX_FINENESS = 15
 MAX_COARSENESS = 63
@@ -30,12 +31,12 @@ class Remainder(NamedTuple):
     delays: Ints
     coarseness: Ints
     magnitudes: Ints
-    """[tap, slot, row, col], over the panel's DFT beams."""
+    """[tap, branch, row, col], over the panel's DFT beams."""
     phases: Ints
 
     @property
     def amplitudes(self) -> Complex:
-        """[tap, slot, row, col], over the panel's sites."""
+        """[tap, branch, row, col], over the panel's sites."""
         beams = _beams(self.magnitudes, self.phases, self.step * 2 ** (self.coarseness / 4))
         return np.asarray(scipy.fft.ifft2(beams, norm="forward", overwrite_x=True))
 
@@ -58,12 +59,12 @@ def code_head(coder: Coder, span: int, taps: int, step: float, fineness: int) ->
 
 
 @inner
-def code_body(coder: Coder, dialect: Record, remainder: Remainder) -> None:
-    taps, points = len(remainder.delays), dialect.span << remainder.fineness
+def code_body(coder: Coder, config: Config, remainder: Remainder) -> None:
+    taps, points = len(remainder.delays), config.span << remainder.fineness
     after, octave, coarseness, mean = 0, FIRST_TAP, 0, 0
     for tap in range(taps):
         place = gap_place(tap, taps)
-        after, octave = code_delay(coder, dialect.span, remainder.delays[tap], points, after, octave, 0, place)
+        after, octave = code_delay(coder, config.span, remainder.delays[tap], points, after, octave, 0, place)
         by_lattice = (REMAINDER_HEAD + 1 + (remainder.fineness > 0), 0)
         coarseness = number(coder, remainder.coarseness[tap], by_lattice, ABSENT, ABSENT)
         if coarseness > MAX_COARSENESS:
@@ -75,16 +76,18 @@ def code_body(coder: Coder, dialect: Record, remainder: Remainder) -> None:
 @inner
 def _code_tap(coder: Coder, magnitudes: Ints, phases: Ints, tap: int, mean: int) -> int:
     """`mean` is a running mean of the magnitudes, in 256ths."""
-    _, slots, rows, cols = magnitudes.shape
-    for slot in range(slots):
-        beams = magnitudes[tap, slot]
+    _, branches, rows, cols = magnitudes.shape
+    for branch in range(branches):
+        beams = magnitudes[tap, branch]
         for row in range(rows):
             for col in range(cols):
                 left = 256 * beams[row, col - 1] if col else mean
                 above = 256 * beams[row - 1, col] if row else left
                 earlier = mean
-                if slot or tap:
-                    earlier = 256 * (magnitudes[tap, slot - 1, row, col] if slot else magnitudes[tap - 1, 0, row, col])
+                if branch or tap:
+                    earlier = 256 * (
+                        magnitudes[tap, branch - 1, row, col] if branch else magnitudes[tap - 1, 0, row, col]
+                    )
                 magnitude = code_magnitude(
                     coder,
                     beams[row, col],
@@ -93,7 +96,7 @@ def _code_tap(coder: Coder, magnitudes: Ints, phases: Ints, tap: int, mean: int)
                     _expecting(BEAM_BY_MEAN, mean),
                 )
                 beams[row, col] = magnitude
-                phases[tap, slot, row, col] = uniform(coder, phases[tap, slot, row, col], phase_points(magnitude))
+                phases[tap, branch, row, col] = uniform(coder, phases[tap, branch, row, col], phase_points(magnitude))
                 mean += (256 * magnitude - mean) >> 3
     return mean
 

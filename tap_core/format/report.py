@@ -5,8 +5,7 @@ import zlib
 from typing import NamedTuple, Self
 
 from tap_core.errors import TapError
-
-FORMAT_VERSION = 1
+from tap_core.format.versions import FORMAT
 
 _HEADER = struct.Struct("<BQQQdHd?d")
 _CHECKSUM = struct.Struct("<I")
@@ -30,7 +29,8 @@ class Report(NamedTuple):
     target_met: bool
     snr_db: float
     """The newest snapshot's signal over its noise, as given or estimated; at most 150."""
-    version: int = FORMAT_VERSION
+    version: int = FORMAT
+    """The payload's format."""
 
     def __bytes__(self) -> bytes:
         return self.payload

@@ -8,6 +8,7 @@ import numpy as np
 from tap_core.errors import TapError
 from tap_core.format.changes import code_changes
 from tap_core.format.coder import Coder, code_share, decide, number, start, uniform
+from tap_core.format.config import Config
 from tap_core.format.contexts import (
     ABSENT,
     COLUMNS,
@@ -19,8 +20,8 @@ from tap_core.format.contexts import (
     ROWS,
     TAP_COUNT,
 )
-from tap_core.format.dialect import lattice_points, level_of
-from tap_core.format.gains import code_magnitudes, code_phases, forget
+from tap_core.format.gains import Habits, code_magnitudes, code_phases, forget
+from tap_core.format.lattices import lattice_points, level_of
 from tap_core.format.places import FIRST_TAP, code_angles, code_delay, gap_place
 from tap_core.format.scene import (
     KEY,
@@ -30,12 +31,13 @@ from tap_core.format.scene import (
     TILTS,
     TWISTS,
     UPDATE,
+    Scene,
     begin_ray,
     coast,
     pair_count,
     weight_of,
 )
-from tap_core.simd.jit import Record, inner
+from tap_core.simd.jit import inner
 
 MAX_LAYERS = 4
 COUNTER_PERIOD = 16
@@ -63,7 +65,7 @@ OPENINGS = [
 
 
 @inner
-def code_scene(coder: Coder, dialect: Record, habits: Record, scene: Record, writing: bool) -> None:
+def code_scene(coder: Coder, config: Config, habits: Habits, scene: Scene, writing: bool) -> None:
     """A reader's scene comes cleared for its `Opening`, or for an update, as tracking remembers it.
 
     Both ends leave it coasted, and ready for `correct`.
@@ -73,30 +75,30 @@ def code_scene(coder: Coder, dialect: Record, habits: Record, scene: Record, wri
     code_share(coder, _KIND_EDGES[case], _KIND_EDGES[case + 1])
     if scene.kind != PLAIN:
         scene.counter = uniform(coder, scene.counter, COUNTER_PERIOD)
-    weights, priors = coder.state.weights, dialect.weights[min(scene.layers, 1)]
+    weights, priors = coder.state.weights, config.weights[min(scene.layers, 1)]
     for row in range(ROWS):
         for column in range(COLUMNS):
             weights[row, column] = priors[row, column]
-    coder.state.rate = dialect.rate
+    coder.state.rate = config.rate
     if scene.kind == UPDATE:
-        code_changes(coder, dialect, scene)
+        code_changes(coder, config, scene)
         if not writing:
-            coast(dialect, scene)
-    elif 0 < scene.layers < dialect.rx:
+            coast(config, scene)
+    elif 0 < scene.layers < config.rx:
         # Fine beams are cheaper as the whole channel, from which the BS takes the strongest.
-        whole = decide(coder, scene.slots > scene.layers * dialect.pols, 3, (FLAGS, 0), ABSENT, ABSENT)
-        scene.slots = (dialect.rx if whole else scene.layers) * dialect.pols
+        whole = decide(coder, scene.branches > scene.layers * config.pols, 3, (FLAGS, 0), ABSENT, ABSENT)
+        scene.branches = (config.rx if whole else scene.layers) * config.pols
     forget(habits)
-    _code_additions(coder, dialect, habits, scene)
+    _code_additions(coder, config, habits, scene)
     if scene.kind != UPDATE and scene.ray_count:
-        _code_rotations(coder, dialect, scene)
+        _code_rotations(coder, config, scene)
         if not scene.layers:
             _code_scale(coder, scene)
     scene.has_remainder = decide(coder, scene.has_remainder != 0, 1 + (scene.ray_count > 0), (FLAGS, 0), ABSENT, ABSENT)
 
 
 @inner
-def _code_additions(coder: Coder, dialect: Record, habits: Record, scene: Record) -> None:
+def _code_additions(coder: Coder, config: Config, habits: Habits, scene: Scene) -> None:
     """New rays, tap by tap: on the old taps, and then on new taps in order of delay."""
     step, update = scene.step + scene.step_change, scene.kind == UPDATE
     new_taps = number(coder, scene.tap_count - scene.old_taps, (TAP_COUNT + update, 0), ABSENT, ABSENT)
@@ -122,25 +124,25 @@ def _code_additions(coder: Coder, dialect: Record, habits: Record, scene: Record
             if end == MAX_RAYS:
                 raise TapError("the report holds too many rays: it is altered, or from another link")
             ray = scene.rays[end]
-            code_magnitudes(coder, habits, scene, dialect.pols, ray, end - first, new_taps)
+            code_magnitudes(coder, habits, scene, config.pols, ray, end - first, new_taps)
             begin_ray(scene, ray, index)
-            level, weight, end = ray.level - step, weight + weight_of(ray, scene.slots), end + 1
+            level, weight, end = ray.level - step, weight + weight_of(ray, scene.branches), end + 1
         if not old:
             level, place = level_of(weight), index - scene.old_taps
             if place or not anchored:
-                points, context = lattice_points(dialect.delay_extent, level), gap_place(place, new_taps)
-                after, octave = code_delay(coder, dialect.span, tap.delay, points, after, octave, level, context)
+                points, context = lattice_points(config.delay_extent, level), gap_place(place, new_taps)
+                after, octave = code_delay(coder, config.span, tap.delay, points, after, octave, level, context)
             octave = FIRST_TAP - 1 if place == 0 else octave
             tap.delay, tap.level, tap.nudge = after, level + step, 0
         for new in range(first, end):
-            code_angles(coder, dialect, scene, new, scene.rays[new].level - step)
-            code_phases(coder, habits, scene.slots, dialect.pols, scene.rays[new], anchored and new == 0)
+            code_angles(coder, config, scene, new, scene.rays[new].level - step)
+            code_phases(coder, habits, scene.branches, config.pols, scene.rays[new], anchored and new == 0)
     scene.ray_count = end
 
 
 @inner
-def _code_rotations(coder: Coder, dialect: Record, scene: Record) -> None:
-    pairs, count = pair_count(scene.slots, dialect.pols), 0
+def _code_rotations(coder: Coder, config: Config, scene: Scene) -> None:
+    pairs, count = pair_count(scene.branches, config.pols), 0
     while pairs and count < MAX_ROTATIONS:
         if not decide(coder, count < scene.rotation_count, count, (ROTATE + min(pairs, 3) - 1, 0), ABSENT, ABSENT):
             break
@@ -153,16 +155,16 @@ def _code_rotations(coder: Coder, dialect: Record, scene: Record) -> None:
 
 
 @inner
-def scale_points(scene: Record) -> int:
+def scale_points(scene: Scene) -> int:
     """The scale is as precise as one more gain would be."""
     weight = 0
     for ray in scene.rays[: scene.ray_count]:
-        weight += weight_of(ray, scene.slots)
+        weight += weight_of(ray, scene.branches)
     return lattice_points(SCALE_EXTENT, level_of(weight))
 
 
 @inner
-def _code_scale(coder: Coder, scene: Record) -> None:
+def _code_scale(coder: Coder, scene: Scene) -> None:
     scene.scale = code_size(coder, scene.scale, scale_points(scene))
 
 

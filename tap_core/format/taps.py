@@ -7,15 +7,11 @@ import numpy as np
 
 from tap_core.arrays import Complex, Floats, Ints, as_array
 from tap_core.errors import TapError
+from tap_core.format.rebuild import rebuild
 from tap_core.link import Link
 from tap_core.precoding.eigenbeams import eigenbeams
-from tap_core.simd.jit import inline, kernel
-from tap_core.simd.lanes import WIDTH, imag_part, load, load_reals, real_part, spread, store
-from tap_core.simd.phasors import phasors
 
 MAX_REBUILT_TONES = 65536
-
-_TILE = 2 * WIDTH
 
 
 class Taps(NamedTuple):
@@ -37,19 +33,17 @@ class Taps(NamedTuple):
 
         Between the link's own, it is right only for paths from −⅛ to ⅞ of `link.period_s`.
         """
-        offsets = (self.link.indices if subcarriers is None else checked_subcarriers(subcarriers)) - self.centre
-        rows = rebuild(offsets * self.link.spacing_hz, self.delays_s, self.amplitudes)
+        rows = self.streams(None if subcarriers is None else checked_subcarriers(subcarriers))
         if not self.layers or len(rows) == 1:
             return rows
         # A report pins down only the space of its layers, and their gains. These are the eigenbeams in it.
         found = eigenbeams(rows[None], 1, self.layers)
         return np.asarray(found.beams[0].conj() * np.sqrt(found.gains[0, :, None]).astype(np.float32))
 
-
-def rebuild(frequencies: Floats, delays: Floats, amplitudes: Complex) -> Complex:
-    """Σ_tap amplitudes[tap, stream, port]·exp(−j2π·frequencies·delays[tap]), in any matching units."""
-    h = rebuild_tiles(frequencies, delays, amplitudes)
-    return h if len(frequencies) >= _TILE else h[..., : len(frequencies)].copy()
+    def streams(self, indices: Floats | None = None) -> Complex:
+        """A·X̂ as it is, before a precoder report's rows are turned into eigenbeams."""
+        offsets = (self.link.indices if indices is None else indices) - self.centre
+        return rebuild(offsets * self.link.spacing_hz, self.delays_s, self.amplitudes)
 
 
 def checked_subcarriers(subcarriers: Sequence[float] | Floats | Ints) -> Floats:
@@ -59,60 +53,3 @@ def checked_subcarriers(subcarriers: Sequence[float] | Floats | Ints) -> Floats:
     if not np.all(np.abs(indices) < 2**48):
         raise TapError("subcarriers must be finite indices below 2^48: divide frequencies by spacing_hz")
     return indices.astype(np.float64)
-
-
-@kernel
-def rebuild_tiles(frequencies: Floats, delays: Floats, amplitudes: Complex) -> Complex:
-    """A·X̂, one tile of tones at a time, so that A never leaves the cache. Short grids come back padded to a tile."""
-    taps, streams, ports = amplitudes.shape
-    antennas, tones = streams * ports, max(len(frequencies), _TILE)
-    h = np.empty((antennas, tones), np.complex64)
-    parts = amplitudes.reshape(taps, antennas)
-    # A and jA with real and imaginary parts in turn, as h stores them: a complex product is then two real ones.
-    tile = np.empty((taps, 2, 2 * _TILE), np.float32)
-    twice, turns = np.zeros(2 * _TILE), np.empty(2 * _TILE, np.float32)
-    for start in range(0, tones, _TILE):
-        first = min(start, tones - _TILE)
-        for tone in range(min(_TILE, len(frequencies))):
-            twice[2 * tone] = twice[2 * tone + 1] = frequencies[first + tone]
-        for tap in range(taps):
-            for part in range(2 * _TILE):
-                turn = twice[part] * delays[tap] + 0.25 * (part & 1)
-                turns[part] = turn - np.rint(turn)
-            for part in range(0, 2 * _TILE, WIDTH):
-                both = phasors(load_reals(turns, part))
-                store(tile, (tap, 0, part), real_part(both))
-                store(tile, (tap, 1, part), imag_part(both))
-        for antenna in range(0, antennas, 4):
-            _multiply_tile(tile, parts, antenna, h, first)
-    return h.reshape(streams, ports, tones)
-
-
-@inline
-def _multiply_tile(tile: Floats, amplitudes: Complex, antenna: int, h: Complex, first: int) -> None:
-    """Four antennas by one tile of tones: as many sums as the registers hold."""
-    last = np.uint64(len(h) - 1)
-    a = np.uint64(antenna)
-    b, c, d = min(a + np.uint64(1), last), min(a + np.uint64(2), last), min(a + np.uint64(3), last)
-    a_low = a_high = b_low = b_high = c_low = c_high = d_low = d_high = spread(0j)
-    for tap in range(len(tile)):
-        x = amplitudes[tap]
-        for part in range(2):
-            low, high = load(tile, (tap, part, 0)), load(tile, (tap, part, _TILE))
-            of_a, of_b = (x[a].imag, x[b].imag) if part else (x[a].real, x[b].real)
-            of_c, of_d = (x[c].imag, x[d].imag) if part else (x[c].real, x[d].real)
-            a_low, a_high, b_low, b_high = (
-                a_low + low * of_a,
-                a_high + high * of_a,
-                b_low + low * of_b,
-                b_high + high * of_b,
-            )
-            c_low, c_high, d_low, d_high = (
-                c_low + low * of_c,
-                c_high + high * of_c,
-                d_low + low * of_d,
-                d_high + high * of_d,
-            )
-    for row, low, high in ((a, a_low, a_high), (b, b_low, b_high), (c, c_low, c_high), (d, d_low, d_high)):
-        store(h, (row, first), low)
-        store(h, (row, first + WIDTH), high)

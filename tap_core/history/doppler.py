@@ -7,6 +7,12 @@ import numpy as np
 from tap_core.arrays import Complex, Floats
 from tap_core.simd.jit import inner, kernel
 
+_RAY_ITERATIONS = 8
+_NOISE_MARGIN = 1.5
+"""One ray gives so few samples that its spectrum would follow the noise, were that not overstated."""
+_UNUSUAL_SHARE = 0.05
+"""The prior chance of a Doppler shift that no other ray has."""
+
 
 @lru_cache(maxsize=64)
 def doppler_grid(count: int, ahead: float) -> tuple[Floats, Complex]:
@@ -64,6 +70,43 @@ def wiener_weights(powers: Floats, noise: float, waves: Floats, later: Complex) 
         explained += (weights[time] * cross[time].conjugate()).real
         noise_gain += weights[time].real ** 2 + weights[time].imag ** 2
     return weights, max(signal - explained - noise * noise_gain, 0.0)
+
+
+@kernel
+def smooth_gains(gains: Complex, gain_noise: float, waves: Floats, later: Complex) -> tuple[Complex, float, float]:
+    """The best estimate [ray, branch] of the newest of each ray's gains [ray, time, branch].
+
+    Gives the expected error of those estimates too, and the noise that they share with the newest snapshot.
+    """
+    rays, count, branches = gains.shape
+    covariances, pooled = np.zeros((rays, count, count), np.complex128), np.zeros((count, count), np.complex128)
+    energies, pooled_noise = np.zeros(rays), 0.0
+    for ray in range(rays):
+        for branch, time, other in np.ndindex(branches, count, count):
+            product = gains[ray, time, branch] * gains[ray, other, branch].conjugate()
+            covariances[ray, time, other] += product * (1 / branches)
+        for time in range(count):
+            energies[ray] += covariances[ray, time, time].real / count
+        weight = 1 / (energies[ray] + 4 * gain_noise)
+        pooled_noise += weight * max(gain_noise, 1e-5 * energies[ray])
+        for time, other in np.ndindex(count, count):
+            pooled[time, other] += weight * covariances[ray, time, other]
+    # One ray gives few samples, so its spectrum starts from that of them all.
+    usual = periodogram(pooled, waves)
+    refine_spectrum(usual, pooled, pooled_noise, waves, _RAY_ITERATIONS)
+    whole, powers, error, shared = usual.sum() + 1e-300, np.empty_like(usual), 0.0, 0.0
+    newest = np.zeros((rays, branches), np.complex128)
+    for ray in range(rays):
+        noise = max(_NOISE_MARGIN * gain_noise, 1e-5 * energies[ray])
+        for doppler in range(len(usual)):
+            powers[doppler] = energies[ray] * (usual[doppler] / whole + _UNUSUAL_SHARE / len(usual))
+        refine_spectrum(powers, covariances[ray], noise, waves, _RAY_ITERATIONS)
+        weights, missed = wiener_weights(powers, noise, waves, later)
+        for branch, time in np.ndindex(branches, count):
+            newest[ray, branch] += weights[time] * gains[ray, time, branch]
+            error += gain_noise * (weights[time].real ** 2 + weights[time].imag ** 2)
+        error, shared = error + branches * missed, shared + branches * gain_noise * weights[count - 1].real
+    return newest, error, shared
 
 
 @inner

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,10 @@ import numpy as np
 
 from tap_core.arrays import Floats, Ints, as_array
 from tap_core.atomic import replacing
-from tap_core.errors import TapError
+from tap_core.errors import TapError, whole_number
 from tap_core.link.calibration import Calibration, Fields
+from tap_core.link.limits import MAX_PORTS, MAX_RX, MAX_SPAN, MAX_TONES, MIN_TONES
 
-MIN_TONES, MAX_TONES = 12, 4096
-MAX_SPAN = 16384
-MAX_PORTS = 256
-MAX_RX = 8
 LINK_SIGNATURE = b"\x89TAPlink"
 MAX_LINK_BYTES = 2**17
 
@@ -196,13 +193,6 @@ class Link:
         panel = f"pols={self.pols}, rows={self.rows}, cols={self.cols}"
         radio = "" if self.calibration is None else f", calibration=<{self.fingerprint:016x}>"
         return f"Link(subcarriers={grid}, spacing_hz={self.spacing_hz:g}, rx={self.rx}, {panel}{radio})"
-
-
-def whole_number(name: str, value: object, lowest: int, highest: int) -> int:
-    """`value` as an int, or a `TapError` that states the range."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not lowest <= int(value) <= highest:
-        raise TapError(f"{name} must be a whole number from {lowest} to {highest}, not {value!r}")
-    return int(value)
 
 
 def _indices(subcarriers: int | Sequence[int] | Ints) -> Ints:

@@ -1,146 +1,130 @@
 """One snapshot in, one report of rays out, in a single call that holds no GIL."""
 
 import math
-from typing import NamedTuple
 
 from tap_core.arrays import Complex, Floats
 from tap_core.delays.spectrum import fill_spectrum
-from tap_core.delays.view import Intake, View
+from tap_core.delays.view import Geometry, Intake, View
 from tap_core.format.coder import Coder, finish
+from tap_core.format.config import Config
 from tap_core.format.scene import KEY, MAX_RAYS, PLAIN, UPDATE, clear, copy_scene, correct
 from tap_core.format.syntax import code_scene
-from tap_core.noise.survey import take_survey
+from tap_core.noise.profile import measure_profile
 from tap_core.rays.axes import choose_rotations
 from tap_core.rays.fit import residual_energy
 from tap_core.rays.fitting import fit_error, fit_rays, polish, refit_memory, shed_ray
-from tap_core.rays.goal import absorbed_by, aim_of, dimensions
-from tap_core.rays.landing import land
+from tap_core.rays.goal import Goal, absorbed_by, aim_of, parameter_count
 from tap_core.rays.noise import settle_noise
-from tap_core.simd.jit import Record, inner, kernel
+from tap_core.rays.rate_control import search_step
+from tap_core.rays.request import FIT, NOISE, Request
+from tap_core.rays.scratch import Scratch
+from tap_core.simd.jit import inner, kernel
+from tap_core.simd.records import Items
 
-NOISE, FIT, FAST, BEST = range(4)
-"""How far an encode goes: it only estimates the noise, or only fits rays, or reports at either effort."""
-
-_FAST_RAYS = 256
-_THRIFTS = (1.0, 1.3, 1.0, 0.8, 1.6, 1.1, 1.0, 1.3)
+_PRICE_FACTORS = (1.0, 1.3, 1.0, 0.8, 1.6, 1.1, 1.0, 1.3)
+"""Polishes prune at these in turn, so that each ends in another fit."""
 _POLISH_WORK = 3e6
 """Bounds the time of the best effort without a clock, so that equal input gives equal bytes."""
-
-
-class Request(NamedTuple):
-    stage: int
-    norm: float
-    """√Σ_slot mean|h|². The rest are shares of its square."""
-    target: float
-    noise: float
-    """Negative if it is to be estimated."""
-    noise_at_paths: float
-    max_bits: int
-    max_taps: int
-    kind: int
-    layers: int
-    counter: int
-    last_step: float
-    last_error: float
-
-
-class Outcome(NamedTuple):
-    length: int
-    """0 if nothing fits the budget, or if the stage makes no report."""
-    taps: int
-    error: float
-    """After the FIT stage, the residual."""
-    noise: float
-    doubt: float
-    absorbed: float
-    step: float
-    wanting: bool
-    """Whether a remainder might help."""
+_NOISE_TOLERANCE = 0.04
+"""The noise's standard deviation, as a share of the target, above which all antennas are measured."""
 
 
 @kernel
 def encode_rays(
     view: View,
     intake: Intake,
-    dialect: Record,
-    benches: Record,
+    config: Config,
+    scratches: Items[Scratch],
     coder: Coder,
-    h: Complex,
-    proposals: Floats,
     request: Request,
+    proposals: Floats,
+    h: Complex,
+    power: float,
+    noise: float,
+    noise_at_paths: float,
 ) -> tuple[int, int, float, float, float, float, float, bool]:
     """Write the report for h [antenna, subcarrier]. Gives an `Outcome`'s fields, which are quicker to return bare.
 
-    An UPDATE starts from `bench.memory`, and becomes a KEY if that no longer describes the channel.
-    Afterwards `bench.chosen` holds the report's symbols, and `bench.memory` what the BS makes of them.
+    `power` is mean|h|², and the noises are shares of it; `noise` is negative if it is to be estimated.
+    An UPDATE starts from `scratch.memory`, and becomes a KEY if that no longer describes the channel.
+    Afterwards `scratch.memory` is what the BS makes of the report.
     """
-    bench = benches[0]
-    geometry, goal, fit = view.geometry, bench.goal, bench.fit
-    stage, norm, kind = request.stage, request.norm, request.kind
-    goal.target, goal.noise = request.target, request.noise
-    goal.max_bits, goal.max_taps = request.max_bits, request.max_taps
-    goal.last_step, goal.last_error = request.last_step, request.last_error
-    goal.grain = request.noise_at_paths / (geometry.tones * geometry.sites * geometry.slots)
-    goal.max_rays, goal.room = MAX_RAYS - 1 if stage == BEST else _FAST_RAYS, 16 * MAX_RAYS
-    goal.thorough, goal.thrift, goal.starved, goal.length = stage == BEST, 1.0, False, 0
-    goal.error, goal.spare, goal.step = 1.0, 0.0, 1.0
+    scratch = scratches[0]
+    geometry, goal, fit = view.geometry, scratch.goal, scratch.fit
+    stage, kind, norm = request.stage, request.kind, math.sqrt(power * geometry.branches)
+    _set_goal(goal, request)
+    goal.noise, goal.gain_noise = noise, noise_at_paths / h.size
     fit.tap_count = fit.ray_count = 0
 
-    take_survey(view, intake, h, 1 / norm, 0.04 * goal.target if goal.noise < 0 else math.inf, bench.survey)
-    if stage == NOISE and goal.noise < 0 and bench.survey.flat:
-        return 0, 0, 1.0, min(bench.survey.noise, 1.0), 0.0, 0.0, 1.0, False
-    fill_spectrum(view, intake, h, 1 / norm, bench.survey.tile)
-    settle_noise(view, bench)
+    tolerance = _NOISE_TOLERANCE * goal.target if noise < 0 else math.inf
+    measure_profile(view, intake, h, 1 / norm, tolerance, scratch.profile)
+    if stage == NOISE and noise < 0 and scratch.profile.is_flat:
+        return 0, 0, 1.0, min(scratch.profile.noise, 1.0), 0.0, 0.0, 1.0, False
+    fill_spectrum(view, intake, h, 1 / norm, scratch.profile.tile)
+    settle_noise(view, scratch)
     if stage == NOISE:
         return 0, 0, 1.0, goal.noise, 0.0, 0.0, 1.0, False
-    residual = refit_memory(view, dialect, bench, norm) if kind == UPDATE else -1.0
-    if residual < 0:
-        clear(bench.base, PLAIN if kind == PLAIN else KEY, request.layers, geometry.slots)
-        residual = residual_energy(view, fit)
-    bench.base.counter = request.counter
-    step, residual = fit_rays(view, bench, proposals, residual)
-    if stage == FIT:
-        return 0, fit.tap_count, residual, goal.noise, goal.doubt, 0.0, step, goal.cramped
 
-    _report(view, dialect, bench, coder, norm, step, residual)
+    residual = refit_memory(view, config, scratch, norm) if kind == UPDATE else -1.0
+    if residual < 0:
+        clear(scratch.base, PLAIN if kind == PLAIN else KEY, request.layers, geometry.branches)
+        residual = residual_energy(view, fit)
+    else:
+        goal.step_trials = request.search.update_step_trials
+    scratch.base.counter = request.counter
+    step, residual = fit_rays(view, scratch, proposals, residual)
+    if stage == FIT:
+        return 0, fit.tap_count, residual, goal.noise, goal.noise_std, 0.0, step, goal.out_of_rays
+
+    _report(view, config, scratch, coder, norm, step, residual, request.search.polishes)
     if goal.length:
-        code_scene(coder, dialect, bench.habits, bench.chosen, True)
+        code_scene(coder, config, scratch.habits, scratch.chosen, True)
         finish(coder)
-        copy_scene(bench.chosen, bench.memory)
-        correct(dialect, bench.memory)
-    absorbed = absorbed_by(goal, dimensions(geometry, fit.tap_count, fit.ray_count))
-    error, wanting = max(goal.error - goal.spare, 0.0), _wanting(geometry, bench, absorbed)
-    return goal.length, bench.memory.tap_count, error, goal.noise, goal.doubt, absorbed, goal.step, wanting
+        copy_scene(scratch.chosen, scratch.memory)
+        correct(config, scratch.memory)
+    absorbed = absorbed_by(goal, parameter_count(geometry, fit.tap_count, fit.ray_count))
+    error, short = max(goal.error - goal.scale_margin, 0.0), _needs_remainder(geometry, scratch, absorbed)
+    return goal.length, scratch.memory.tap_count, error, goal.noise, goal.noise_std, absorbed, goal.step, short
+
+
+@inner
+def _set_goal(goal: Goal, request: Request) -> None:
+    goal.target, goal.max_bits, goal.max_taps = request.target, request.max_bits, request.max_taps
+    goal.last_step, goal.last_error = request.last_step, request.last_error
+    goal.max_rays, goal.rays_left = request.search.max_rays, 16 * MAX_RAYS
+    goal.step_trials, goal.worthwhile_bits = request.search.step_trials, request.search.worthwhile_bits
+    goal.price_factor, goal.out_of_bits, goal.length = 1.0, False, 0
+    goal.error, goal.scale_margin, goal.step = 1.0, 0.0, 1.0
 
 
 @inner
 def _report(
-    view: View, dialect: Record, bench: Record, coder: Coder, norm: float, step: float, residual: float
+    view: View, config: Config, scratch: Scratch, coder: Coder, norm: float, step: float, residual: float, polishes: int
 ) -> None:
-    """Land the fit, and then whatever variations of it the effort and the budget call for."""
-    geometry, goal, fit = view.geometry, bench.goal, bench.fit
-    work, polishes = 0.0, 0
+    """Search the fit's step, and then that of whatever variations of it the effort and the budget call for."""
+    geometry, goal, fit = view.geometry, scratch.goal, scratch.fit
+    work, polished = 0.0, 0
     while True:
-        if bench.base.kind != UPDATE:
-            choose_rotations(geometry, fit, step, bench.axes, bench.base)
-        improved = land(view, dialect, bench, coder, norm, step, fit_error(geometry, bench, residual))
-        empty = not goal.length or (goal.starved and bench.chosen.ray_count == 0)
+        if scratch.base.kind != UPDATE:
+            choose_rotations(geometry, fit, step, scratch.axes, scratch.base)
+        improved = search_step(view, config, scratch, coder, norm, step, fit_error(geometry, scratch, residual))
+        empty = not goal.length or (goal.out_of_bits and scratch.chosen.ray_count == 0)
         work += fit.ray_count * (fit.tap_count + 40) * (fit.ray_count + 40) * geometry.blocks / 4
-        if fit.ray_count > 1 and (empty or (goal.starved and improved and fit.ray_count <= 16)):
-            step, residual = shed_ray(view, bench)
+        if fit.ray_count > 1 and (empty or (goal.out_of_bits and improved and fit.ray_count <= 16)):
+            step, residual = shed_ray(view, scratch)
             step = step if empty else min(step, goal.step)
-        elif goal.thorough and polishes < len(_THRIFTS) and work < _POLISH_WORK and goal.room:
-            step, residual = polish(view, bench, _THRIFTS[polishes])
-            polishes += 1
+        elif polished < polishes and work < _POLISH_WORK and goal.rays_left:
+            step, residual = polish(view, scratch, _PRICE_FACTORS[polished % len(_PRICE_FACTORS)])
+            polished += 1
         else:
             break
 
 
 @inner
-def _wanting(geometry: Record, bench: Record, absorbed: float) -> bool:
+def _needs_remainder(geometry: Geometry, scratch: Scratch, absorbed: float) -> bool:
     """Whether rays missed the aim for a reason other than noise or bits, or are nearly as many as the beams."""
-    goal, fit = bench.goal, bench.fit
-    unexplained = goal.error > 8 * (absorbed + 10 * goal.grain) + 4 * goal.doubt
-    if goal.error > aim_of(goal) and not goal.starved and (goal.cramped or unexplained):
+    goal, fit = scratch.goal, scratch.fit
+    unexplained = goal.error > 8 * (absorbed + 10 * goal.gain_noise) + 4 * goal.noise_std
+    if goal.error > aim_of(goal) and not goal.out_of_bits and (goal.out_of_rays or unexplained):
         return True
     return bool(geometry.sites >= 8 and fit.ray_count > max(48, 0.3 * fit.tap_count * geometry.sites))

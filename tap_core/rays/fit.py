@@ -1,51 +1,64 @@
 """A fit of rays to a snapshot, with delays, angles and gains still continuous.
 
-h[slot, site, k] ≈ Σ_ray gain[slot]·exp(j2π(u·col + v·row))·exp(−j2πk·delay of its tap)
+h[branch, site, k] ≈ Σ_ray gain[branch]·exp(j2π(u·col + v·row))·exp(−j2πk·delay of its tap)
 
 Each tap keeps its mix, the sum of its rays at the antennas. What the fit leaves at any delay is then the delay
 spectrum there, less each mix times the overlap of the two delays.
 """
 
-from tap_core.arrays import Complex, Floats
-from tap_core.delays.spectrum import locate, overlap, value_at
-from tap_core.delays.view import MAX_BLOCKS, SITE_BLOCKS, View
-from tap_core.format.scene import MAX_RAYS
-from tap_core.link import MAX_PORTS
-from tap_core.rays.panel import steer
-from tap_core.simd.jit import Record, inline, inner
-from tap_core.simd.lanes import WIDTH, conj, load, real_product, spread, store, total
-from tap_core.simd.records import layout
+import numpy as np
 
-FIT_SLOTS = 64
-"""More than a report has, since a fit to a window treats each snapshot as further slots."""
+from tap_core.arrays import Complex, Floats, Ints
+from tap_core.delays.spectrum import locate, overlap, value_at
+from tap_core.delays.view import MAX_BLOCKS, SITE_BLOCKS, Geometry, View
+from tap_core.format.scene import MAX_RAYS
+from tap_core.link.limits import MAX_PORTS
+from tap_core.rays.panel import steer
+from tap_core.simd.jit import inline, inner
+from tap_core.simd.lanes import WIDTH, conj, load, real_product, spread, store, total
+from tap_core.simd.records import Float32, Int32, Items, Record, array
+
+FIT_BRANCHES = 64
+"""More than a report has, since a fit to a window treats each snapshot as further branches."""
 NEW = -1
 """The origin of a tap or ray that tracking does not remember."""
 
-FIT_RAY = layout(gain=("c8", FIT_SLOTS), u="f4", v="f4", tap="i4", origin="i4")
-FIT = layout(
-    mixes=("f4", (MAX_RAYS, MAX_BLOCKS + 1, 2 * WIDTH)),  # the spare block spreads taps over the cache
-    residual=("f4", (MAX_BLOCKS, 2 * WIDTH)),
-    before=("f4", (MAX_BLOCKS, 2 * WIDTH)),
-    slope=("f4", (MAX_BLOCKS, 2 * WIDTH)),
-    pattern=("f4", (SITE_BLOCKS, 2 * WIDTH)),
-    next_pattern=("f4", (SITE_BLOCKS, 2 * WIDTH)),
-    row_sums=("f4", (MAX_PORTS, 2 * WIDTH)),
-    power=("f4", (2 * MAX_PORTS, WIDTH)),
-    weights=("f4", 2 * WIDTH),
-    next_gain=("c8", FIT_SLOTS),
-    overlaps=("c8", MAX_RAYS),
-    overlap_slopes=("c8", MAX_RAYS),
-    delays=("f8", MAX_RAYS),
-    origins=("i8", MAX_RAYS),
-    rays=(FIT_RAY, MAX_RAYS),
-    tap_count="i8",
-    ray_count="i8",
-)
+
+class FitRay(Record):
+    gain: Complex = array(np.complex64, FIT_BRANCHES)
+    u: Float32
+    v: Float32
+    tap: Int32
+    origin: Int32  # its place in the scene that tracking remembers, or NEW
+
+
+class Fit(Record):
+    """Arrays of antennas are [block, lanes]. Only mixes, delays, origins and rays last from step to step."""
+
+    mixes: Floats = array(np.float32, MAX_RAYS, MAX_BLOCKS + 1, 2 * WIDTH)  # a spare block avoids cache conflicts
+    residual: Floats = array(np.float32, MAX_BLOCKS, 2 * WIDTH)  # at one delay
+    before: Floats = array(np.float32, MAX_BLOCKS, 2 * WIDTH)  # the residual when its tap was opened
+    slope: Floats = array(np.float32, MAX_BLOCKS, 2 * WIDTH)  # the residual's derivative by delay
+    pattern: Floats = array(np.float32, SITE_BLOCKS, 2 * WIDTH)  # one ray's steering vector
+    row_sums: Floats = array(np.float32, MAX_PORTS, 2 * WIDTH)
+    power: Floats = array(np.float32, 2 * MAX_PORTS, WIDTH)
+    weights: Floats = array(np.float32, 2 * WIDTH)  # of the interpolation
+    next_gain: Complex = array(np.complex64, FIT_BRANCHES)
+    overlaps: Complex = array(np.complex64, MAX_RAYS)
+    overlap_slopes: Complex = array(np.complex64, MAX_RAYS)
+    delays: Floats = array(float, MAX_RAYS)
+    origins: Ints = array(int, MAX_RAYS)
+    rays: Items[FitRay] = array(FitRay, MAX_RAYS)
+    tap_count: int
+    ray_count: int
 
 
 @inner
-def look(view: View, fit: Record, delay: float, taps: int) -> None:
-    """fit.residual = what the first `taps` taps leave at this delay."""
+def residual_at(view: View, fit: Fit, delay: float, taps: int) -> None:
+    """fit.residual = c(delay) − Σ fit.mixes[tap]·D(delay − fit.delays[tap]), over the first `taps` taps.
+
+    c is the delay spectrum and D the overlap of two delays, as in `delays.spectrum`. Delays are in periods.
+    """
     blocks = view.geometry.blocks
     first = locate(view, delay, fit.weights)
     for tap in range(taps):
@@ -58,7 +71,7 @@ def look(view: View, fit: Record, delay: float, taps: int) -> None:
 
 
 @inline
-def inner_product(geometry: Record, a: Floats, b: Floats) -> float:
+def inner_product(geometry: Geometry, a: Floats, b: Floats) -> float:
     """Re⟨a, b⟩ of two [block, lanes], as an energy."""
     products = spread(0.0)
     for block in range(geometry.blocks):
@@ -67,33 +80,33 @@ def inner_product(geometry: Record, a: Floats, b: Floats) -> float:
 
 
 @inline
-def energy_of(gain: Complex, slots: int) -> float:
+def energy_of(gain: Complex, branches: int) -> float:
     energy = 0.0
-    for slot in range(slots):
-        energy += gain[slot].real ** 2 + gain[slot].imag ** 2
+    for branch in range(branches):
+        energy += gain[branch].real ** 2 + gain[branch].imag ** 2
     return energy
 
 
 @inline
-def add_pattern(geometry: Record, antennas: Floats, pattern: Floats, gain: Complex, sign: float) -> None:
-    for slot in range(geometry.slots):
+def add_pattern(geometry: Geometry, antennas: Floats, pattern: Floats, gain: Complex, sign: float) -> None:
+    for branch in range(geometry.branches):
         for block in range(geometry.site_blocks):
-            place = slot * geometry.site_blocks + block
-            store(antennas, place, load(antennas, place) + load(pattern, block) * gain[slot] * sign)
+            place = branch * geometry.site_blocks + block
+            store(antennas, place, load(antennas, place) + load(pattern, block) * gain[branch] * sign)
 
 
 @inline
-def project(geometry: Record, antennas: Floats, pattern: Floats, gain: Complex) -> None:
+def project(geometry: Geometry, antennas: Floats, pattern: Floats, gain: Complex) -> None:
     """The gain with which this pattern best fits `antennas`."""
-    for slot in range(geometry.slots):
+    for branch in range(geometry.branches):
         match = spread(0j)
         for block in range(geometry.site_blocks):
-            match += conj(load(pattern, block)) * load(antennas, slot * geometry.site_blocks + block)
-        gain[slot] = total(match * (1 / geometry.sites))
+            match += conj(load(pattern, block)) * load(antennas, branch * geometry.site_blocks + block)
+        gain[branch] = total(match * (1 / geometry.sites))
 
 
 @inner
-def lift_ray(geometry: Record, fit: Record, ray: Record) -> None:
+def lift_ray(geometry: Geometry, fit: Fit, ray: FitRay) -> None:
     """Put a ray back into fit.residual, and find its best gain there, in fit.next_gain."""
     steer(geometry, ray.u, ray.v, fit.pattern)
     add_pattern(geometry, fit.residual, fit.pattern, ray.gain, 1.0)
@@ -101,14 +114,14 @@ def lift_ray(geometry: Record, fit: Record, ray: Record) -> None:
 
 
 @inline
-def open_tap(geometry: Record, fit: Record) -> None:
+def open_tap(geometry: Geometry, fit: Fit) -> None:
     """Note the residual, before a tap's rays change it."""
     for block in range(geometry.blocks):
         store(fit.before, block, load(fit.residual, block))
 
 
 @inline
-def close_tap(geometry: Record, fit: Record, tap: int) -> None:
+def close_tap(geometry: Geometry, fit: Fit, tap: int) -> None:
     """What left the residual since `open_tap` joins the tap's mix."""
     mix = fit.mixes[tap]
     for block in range(geometry.blocks):
@@ -116,18 +129,18 @@ def close_tap(geometry: Record, fit: Record, tap: int) -> None:
 
 
 @inner
-def residual_energy(view: View, fit: Record) -> float:
+def residual_energy(view: View, fit: Fit) -> float:
     """‖h − fit‖², exactly: each tap takes 2·Re⟨mix, what the taps before it leave⟩ − ‖mix‖²."""
     energy = 1.0
     for tap in range(fit.tap_count):
-        look(view, fit, fit.delays[tap], tap)
+        residual_at(view, fit, fit.delays[tap], tap)
         mix = fit.mixes[tap]
         energy -= 2 * inner_product(view.geometry, mix, fit.residual) - inner_product(view.geometry, mix, mix)
     return max(energy, 0.0)
 
 
 @inner
-def correlate(view: View, fit: Record, shift: float, least: float) -> tuple[complex, float]:
+def correlate(view: View, fit: Fit, shift: float, least: float) -> tuple[complex, float]:
     """⟨fit, snapshot⟩ with the fit's delays shifted, and ‖mix‖², each summed over taps above `least` energy."""
     geometry, match, energy = view.geometry, spread(0j), 0.0
     for tap in range(fit.tap_count):
@@ -142,7 +155,7 @@ def correlate(view: View, fit: Record, shift: float, least: float) -> tuple[comp
 
 
 @inner
-def add_tap(geometry: Record, fit: Record, delay: float, origin: int) -> int:
+def add_tap(geometry: Geometry, fit: Fit, delay: float, origin: int) -> int:
     tap = int(fit.tap_count)
     fit.delays[tap], fit.origins[tap], fit.tap_count = delay, origin, tap + 1
     for block in range(geometry.blocks):
@@ -151,13 +164,13 @@ def add_tap(geometry: Record, fit: Record, delay: float, origin: int) -> int:
 
 
 @inner
-def mix_in(geometry: Record, fit: Record, ray: Record, sign: float) -> None:
+def mix_in(geometry: Geometry, fit: Fit, ray: FitRay, sign: float) -> None:
     steer(geometry, ray.u, ray.v, fit.pattern)
     add_pattern(geometry, fit.mixes[ray.tap], fit.pattern, ray.gain, sign)
 
 
 @inner
-def remove_ray(geometry: Record, fit: Record, index: int) -> None:
+def remove_ray(geometry: Geometry, fit: Fit, index: int) -> None:
     """The last ray takes its place. A tap that is left with no ray goes too."""
     tap = fit.rays[index].tap
     mix_in(geometry, fit, fit.rays[index], -1.0)
@@ -170,7 +183,7 @@ def remove_ray(geometry: Record, fit: Record, index: int) -> None:
 
 
 @inner
-def merge_taps(geometry: Record, fit: Record, kept: int, gone: int) -> None:
+def merge_taps(geometry: Geometry, fit: Fit, kept: int, gone: int) -> None:
     """Move one tap's rays to another. The last tap takes its place."""
     for ray in fit.rays[: fit.ray_count]:
         if ray.tap == gone:
@@ -180,7 +193,7 @@ def merge_taps(geometry: Record, fit: Record, kept: int, gone: int) -> None:
 
 
 @inner
-def _remove_tap(geometry: Record, fit: Record, tap: int) -> None:
+def _remove_tap(geometry: Geometry, fit: Fit, tap: int) -> None:
     last = fit.tap_count = fit.tap_count - 1
     fit.delays[tap], fit.origins[tap] = fit.delays[last], fit.origins[last]
     for block in range(geometry.blocks):
@@ -191,7 +204,7 @@ def _remove_tap(geometry: Record, fit: Record, tap: int) -> None:
 
 
 @inner
-def copy_fit(geometry: Record, source: Record, target: Record) -> None:
+def copy_fit(geometry: Geometry, source: Fit, target: Fit) -> None:
     target.tap_count, target.ray_count = source.tap_count, source.ray_count
     for tap in range(source.tap_count):
         target.delays[tap], target.origins[tap] = source.delays[tap], source.origins[tap]

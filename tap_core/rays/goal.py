@@ -2,36 +2,42 @@
 
 One number, the quantiser's step Δ, sets every trade. Each real parameter adds Δ²/12 of error, and a bit is worth
 PRICE·Δ² of it. So a ray, or a delay of its own, is kept if it removes more error than its bits would elsewhere.
+
+Constants in this folder that give no derivation were tuned for the fewest bits at a met target, on the training
+drops of `tap-csi dataset`. tests/core/locked shows what a change to one does.
 """
 
 import math
 
-from tap_core.rays.fit import NEW, energy_of
-from tap_core.simd.jit import Record, inline, inner, kernel
-from tap_core.simd.records import layout
+from tap_core.delays.view import Geometry
+from tap_core.rays.fit import NEW, Fit, energy_of
+from tap_core.simd.jit import inline, inner, kernel
+from tap_core.simd.records import Record
 
-GOAL = layout(
-    target="f8",  # NMSE, as a ratio; 0 for none
-    max_bits="i8",  # 0 for none
-    max_taps="i8",
-    max_rays="i8",
-    last_step="f8",  # of the last tracked report
-    last_error="f8",
-    room="i8",  # how many more rays may be added, whatever is dropped meanwhile
-    thrift="f8",  # multiplies the price
-    thorough="?",
-    noise="f8",  # its energy; negative if it is to be estimated
-    doubt="f8",  # the standard deviation of that energy
-    grain="f8",  # the noise in one complex gain
-    noise_on_tap="f8",  # `noise_peak` at a tap that exists
+
+class Goal(Record):
+    target: float  # NMSE, as a ratio; 0 for none
+    max_bits: int  # 0 for none
+    max_taps: int
+    max_rays: int
+    rays_left: int  # how many more may be added, whatever is dropped meanwhile
+    step_trials: int
+    worthwhile_bits: float
+    last_step: float  # of the last tracked report
+    last_error: float
+    price_factor: float
+    noise: float  # its energy; negative if it is to be estimated
+    noise_std: float  # the standard deviation of that estimate
+    gain_noise: float  # the noise in one complex gain
+    noise_on_tap: float  # `noise_peak` at a tap that exists
     # What came of it.
-    error="f8",  # the estimated NMSE
-    spare="f8",  # how much of it was allowed for rounding the scale, and not needed
-    step="f8",
-    length="i8",
-    cramped="?",  # whether it ran out of taps or rays
-    starved="?",  # whether it ran out of bits
-)
+    error: float  # the estimated NMSE
+    scale_margin: float  # how much of it was allowed for rounding the scale, and not needed
+    step: float
+    length: int
+    out_of_rays: bool  # or of taps
+    out_of_bits: bool
+
 
 PRICE = 0.1155
 """The slope of distortion against rate at high resolution, 2·ln 2 / 12."""
@@ -44,24 +50,34 @@ SELECTION = 1.3
 NOISE_LIMITED = 1.8
 """Where noise ends a fit, its error is this many times the noise that it took in: it also misses the weakest rays."""
 
+_RAY_BITS, _BRANCH_BITS, _ANGLE_BITS = 5.0, 2.2, 0.3
+"""A weak ray's first gain, each further one, and each angle beyond what naming its beam takes."""
+_HEADER_BITS = 12.0
+_OLD_RAY_SHARE, _OLD_TAP_BITS = 0.15, 0.3
+"""What an update spends on a ray, as a share of a new one's bits, and on a tap."""
+_BITS_A_GAIN, _BITS_A_PLACE = 0.75, 0.5
+"""What each gain, and each delay or angle, takes more when a ray's energy doubles."""
+_STD_MARGIN = 1.5
+"""The aim lies this many standard deviations of the noise's estimate below the target."""
 _PLACES_A_BEAM, _PLACES_A_BIN = 16, 12
 """How many independent tries an off-grid search is worth, in angle and in delay."""
 _FINEST_STEP = 1.0
-"""The least Δ², in grains. Rounding then adds a sixth to the noise that the fit took in."""
+"""The least Δ², in units of a gain's noise. Rounding then adds a sixth to the noise that the fit took in."""
 _LEAST_ROUNDING = 0.04
 """The share of the error that quantisation gets when the fit alone misses the target."""
 
 
 @inline
-def dimensions(geometry: Record, taps: int, rays: int) -> int:
+def parameter_count(geometry: Geometry, taps: int, rays: int) -> int:
     """How many real parameters a fit has."""
-    return int(taps + rays * (2 * geometry.slots + (geometry.rows > 1) + (geometry.cols > 1)))
+    return int(taps + rays * (2 * geometry.branches + (geometry.rows > 1) + (geometry.cols > 1)))
 
 
 @inline
-def ray_bits(geometry: Record) -> float:
+def ray_bits(geometry: Geometry) -> float:
     """About what a weak ray costs on a tap that exists."""
-    return float(5.0 + 2.2 * (geometry.slots - 1) + math.log2(geometry.sites) + 0.3 * min(geometry.sites - 1, 2))
+    gains = _RAY_BITS + _BRANCH_BITS * (geometry.branches - 1)
+    return float(gains + math.log2(geometry.sites) + _ANGLE_BITS * min(geometry.sites - 1, 2))
 
 
 @kernel
@@ -74,73 +90,74 @@ def error_behind(residual: float, noise: float, absorbed: float) -> float:
 
 
 @inline
-def absorbed_by(goal: Record, parameters: int) -> float:
-    return float(goal.grain * parameters / 2)
+def absorbed_by(goal: Goal, parameters: int) -> float:
+    return float(goal.gain_noise * parameters / 2)
 
 
 @inline
-def clean_error(goal: Record, residual: float, parameters: int) -> float:
+def clean_error(goal: Goal, residual: float, parameters: int) -> float:
     return error_behind(residual, goal.noise, absorbed_by(goal, parameters))
 
 
 @inline
-def aim_of(goal: Record) -> float:
-    """The error to stay under, with room for the doubt about the noise."""
-    return float(max(goal.target * (1 - goal.noise) - 1.5 * goal.doubt, FINEST))
+def aim_of(goal: Goal) -> float:
+    """The error to stay under, with a margin for the noise's uncertainty."""
+    return float(max(goal.target * (1 - goal.noise) - _STD_MARGIN * goal.noise_std, FINEST))
 
 
 @inline
-def step_for_target(goal: Record, error: float, parameters: int) -> float:
+def step_for_target(goal: Goal, error: float, parameters: int) -> float:
     """The step whose rounding fills what a fit with this error leaves of the target, down to the noise."""
     aim = aim_of(goal)
-    least = _LEAST_ROUNDING * (max(aim, error) if goal.cramped else aim)
-    return math.sqrt(max(12 * max(aim - error, least) / max(parameters, 1), _FINEST_STEP * goal.grain))
+    least = _LEAST_ROUNDING * (max(aim, error) if goal.out_of_rays else aim)
+    return math.sqrt(max(12 * max(aim - error, least) / max(parameters, 1), _FINEST_STEP * goal.gain_noise))
 
 
 @inline
-def price_of(goal: Record, step: float) -> float:
+def price_of(goal: Goal, step: float) -> float:
     """The error that a bit must remove."""
-    return float(goal.thrift * PRICE * step * step)
+    return float(goal.price_factor * PRICE * step * step)
 
 
 @inner
-def noise_peak(geometry: Record, goal: Record, apart: float) -> float:
+def noise_peak(geometry: Geometry, goal: Goal, apart: float) -> float:
     """The energy that noise alone seldom reaches in a ray, `apart` periods from the nearest tap.
 
     Paths cluster, so the farther from a tap, the more places count as tried. The energy in each has a gamma tail.
     """
-    if not goal.grain:
+    if not goal.gain_noise:
         return 0.0
     places = _PLACES_A_BEAM * geometry.sites * (1 + _PLACES_A_BIN * min(abs(apart), 0.5) * geometry.span)
-    shape = (dimensions(geometry, 1, 1) - 2) / 2
-    peak = math.log(places) + 2 * geometry.slots
+    shape = (parameter_count(geometry, 1, 1) - 2) / 2
+    peak = math.log(places) + 2 * geometry.branches
     for _ in range(2):
-        peak = math.log(places) + shape * math.log(peak) - math.lgamma(geometry.slots)
-    return float(goal.grain * max(peak, geometry.slots))
+        peak = math.log(places) + shape * math.log(peak) - math.lgamma(geometry.branches)
+    return float(goal.gain_noise * max(peak, geometry.branches))
 
 
 @inner
-def estimated_bits(geometry: Record, fit: Record, step: float) -> float:
+def estimated_bits(geometry: Geometry, fit: Fit, step: float) -> float:
     """A rough size of the report at this step."""
-    bits, weak, parameters = 12.0, ray_bits(geometry), 1 + (geometry.rows > 1) + (geometry.cols > 1)
+    bits, weak, parameters = _HEADER_BITS, ray_bits(geometry), 1 + (geometry.rows > 1) + (geometry.cols > 1)
     for ray in fit.rays[: fit.ray_count]:
-        strength = math.log2(1 + energy_of(ray.gain, geometry.slots) / (PRICE * weak * step * step)) - 1
-        bits += (weak + strength * (0.75 * geometry.slots + 0.5 * parameters)) * (1 if ray.origin == NEW else 0.15)
+        strength = math.log2(1 + energy_of(ray.gain, geometry.branches) / (PRICE * weak * step * step)) - 1
+        new = weak + strength * (_BITS_A_GAIN * geometry.branches + _BITS_A_PLACE * parameters)
+        bits += new * (1 if ray.origin == NEW else _OLD_RAY_SHARE)
     for origin in fit.origins[: fit.tap_count]:
-        bits += DELAY_BITS if origin == NEW else 0.3
+        bits += DELAY_BITS if origin == NEW else _OLD_TAP_BITS
     return bits
 
 
 @inner
-def step_for_budget(geometry: Record, fit: Record, goal: Record, step: float) -> float:
+def step_for_budget(geometry: Geometry, fit: Fit, goal: Goal, step: float) -> float:
     """The finest step, no finer than `step`, at which the estimated size fits the budget."""
     coarsest, worth = math.inf, PRICE * (ray_bits(geometry) + DELAY_BITS)
     for ray in fit.rays[: fit.ray_count if goal.max_bits else 0]:
-        coarsest = min(coarsest, max(math.sqrt(energy_of(ray.gain, geometry.slots) / worth), step))
+        coarsest = min(coarsest, max(math.sqrt(energy_of(ray.gain, geometry.branches) / worth), step))
     for _ in range(8 if goal.max_bits else 0):
         excess = estimated_bits(geometry, fit, step) - goal.max_bits
         if excess <= 1:
             break
         # Past the step at which the weakest ray is not worth its bits, only dropping rays saves bits.
-        step = min(step * 2 ** (excess / dimensions(geometry, fit.tap_count, max(fit.ray_count, 1))), coarsest)
+        step = min(step * 2 ** (excess / parameter_count(geometry, fit.tap_count, max(fit.ray_count, 1))), coarsest)
     return step

@@ -1,18 +1,40 @@
 """The order in which a fit's taps and rays are rounded, and the order that the syntax wants them in."""
 
+from tap_core.arrays import Complex, Floats, Ints
+from tap_core.delays.view import Geometry
 from tap_core.format.scene import (
     CIRCLE,
+    MAX_BRANCHES,
     MAX_RAYS,
+    Ray,
+    Scene,
 )
 from tap_core.rays.fit import (
     NEW,
+    Fit,
     energy_of,
 )
-from tap_core.simd.jit import Record, inner
+from tap_core.simd.jit import inner
+from tap_core.simd.records import Items, Record, array
+
+
+class Rounding(Record):
+    tap_order: Ints = array(int, MAX_RAYS)
+    tap_keys: Floats = array(float, MAX_RAYS)
+    ray_order: Ints = array(int, MAX_RAYS)
+    ray_keys: Floats = array(float, MAX_RAYS)
+    wanted: Complex = array(complex, MAX_BRANCHES)
+    rounded: Items[Ray] = array(Ray, MAX_RAYS)  # new rays, in the order that they were rounded
+    decoded: Items[Ray] = array(Ray, 1)
+    firsts: Ints = array(int, MAX_RAYS)  # by the fit's taps: their new rays in `rounded`
+    counts: Ints = array(int, MAX_RAYS)
+    delays: Ints = array(int, MAX_RAYS)
+    unit: complex  # a scene's gain of 1, in the fit's terms
+    anchor: float  # the delay that the scene calls 0
 
 
 @inner
-def _sort_by(order: Record, keys: Record, count: int) -> None:
+def _sort_by(order: Ints, keys: Floats, count: int) -> None:
     """Insertion sort: it is stable, and these lists are short or nearly sorted."""
     for place in range(1, count):
         item, key = order[place], keys[place]
@@ -23,7 +45,7 @@ def _sort_by(order: Record, keys: Record, count: int) -> None:
 
 
 @inner
-def order_taps(fit: Record, rounding: Record) -> float:
+def order_taps(fit: Fit, rounding: Rounding) -> float:
     """Sort the taps by delay, from the end of the longest gap between new ones. Gives that starting delay."""
     order, keys = rounding.tap_order, rounding.tap_keys
     for tap in range(fit.tap_count):
@@ -43,13 +65,13 @@ def order_taps(fit: Record, rounding: Record) -> float:
 
 
 @inner
-def order_rays(geometry: Record, fit: Record, tap: int, rounding: Record) -> int:
+def order_rays(geometry: Geometry, fit: Fit, tap: int, rounding: Rounding) -> int:
     count = 0
     for index in range(fit.ray_count):
         if fit.rays[index].tap == tap:
             rounding.ray_order[count], rounding.ray_keys[count] = (
                 index,
-                -energy_of(fit.rays[index].gain, geometry.slots),
+                -energy_of(fit.rays[index].gain, geometry.branches),
             )
             count += 1
     _sort_by(rounding.ray_order, rounding.ray_keys, count)
@@ -57,7 +79,7 @@ def order_rays(geometry: Record, fit: Record, tap: int, rounding: Record) -> int
 
 
 @inner
-def arrange(fit: Record, rounding: Record, start: float, scene: Record) -> None:
+def arrange(fit: Fit, rounding: Rounding, start: float, scene: Scene) -> None:
     """Append the new taps and rays to the scene in the syntax's order. Rounding may have swapped close delays."""
     order, keys = rounding.tap_order, rounding.tap_keys
     for place in range(fit.tap_count):

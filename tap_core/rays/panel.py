@@ -6,8 +6,8 @@ Angles u and v are turns of phase from one column, and one row, to the next.
 import numpy as np
 
 from tap_core.arrays import Floats
-from tap_core.delays.view import View
-from tap_core.simd.jit import Record, inline, inner
+from tap_core.delays.view import Geometry, View
+from tap_core.simd.jit import inline, inner
 from tap_core.simd.lanes import (
     WIDTH,
     largest,
@@ -21,8 +21,8 @@ from tap_core.simd.phasors import phasors
 
 
 @inner
-def steer(geometry: Record, u: float, v: float, pattern: Floats) -> None:
-    """pattern[site] = exp(j2π(u·col + v·row)), and 0 in the padding."""
+def steer(geometry: Geometry, u: float, v: float, pattern: Floats) -> None:
+    """`link.steering` in lanes: pattern[site] = exp(j2π(u·col + v·row)), and 0 in the padding."""
     for block in range(geometry.site_blocks):
         turns = load_reals(geometry.col, block) * u + load_reals(geometry.row, block) * v
         store(pattern, block, phasors(turns) * load_reals(geometry.present, block))
@@ -37,8 +37,8 @@ def strongest_beam(view: View, antennas: Floats, row_sums: Floats, power: Floats
     for u_block in range(len(view.u_beams)):
         for beam in range(v_beams):
             store(power, beam, spread(0.0))
-        for slot in range(geometry.slots):
-            site = np.uint64(slot * geometry.site_blocks * WIDTH)
+        for branch in range(geometry.branches):
+            site = np.uint64(branch * geometry.site_blocks * WIDTH)
             for row in range(rows):
                 row_sum = spread(0j)
                 for col in range(cols):
@@ -55,11 +55,11 @@ def strongest_beam(view: View, antennas: Floats, row_sums: Floats, power: Floats
         if best_u == u_block * WIDTH:
             while power[best_v, best_u % WIDTH] < best:
                 best_u += 1
-    return best / geometry.sites**2, best_u / (len(view.u_beams) * WIDTH), best_v / v_beams
+    return float(best / geometry.sites**2), best_u / (len(view.u_beams) * WIDTH), best_v / v_beams
 
 
 @inline
-def _add_beam_powers(geometry: Record, row_sums: Floats, power: Floats) -> None:
+def _add_beam_powers(geometry: Geometry, row_sums: Floats, power: Floats) -> None:
     """Beams half a turn apart share their sums over the even rows and over the odd ones."""
     rows, v_beams = geometry.rows, geometry.v_beams
     for beam in range(rows):

@@ -4,12 +4,22 @@ import math
 
 import numpy as np
 
-from tap_core.delays.view import View
-from tap_core.rays.fit import NEW, copy_fit, energy_of, inner_product, merge_taps, remove_ray, residual_energy
-from tap_core.rays.goal import DELAY_BITS, price_of, ray_bits
+from tap_core.delays.view import Geometry, View
+from tap_core.rays.fit import (
+    NEW,
+    Fit,
+    FitRay,
+    copy_fit,
+    energy_of,
+    inner_product,
+    merge_taps,
+    remove_ray,
+    residual_energy,
+)
+from tap_core.rays.goal import DELAY_BITS, Goal, price_of, ray_bits
 from tap_core.rays.pursuit import SHARING_BITS, choose_step, misfit, nearest_tap
-from tap_core.rays.refine import HASTE, refine_tap
-from tap_core.simd.jit import Record, inner
+from tap_core.rays.refine import OVER_RELAXATION, refine_tap
+from tap_core.simd.jit import inner
 
 _NEIGHBOURHOOD_BINS = 1.2
 _TRIAL_SWEEPS = 8
@@ -20,20 +30,22 @@ _HOPELESS = 30
 
 
 @inner
-def _needed(geometry: Record, fit: Record, goal: Record, ray: Record, price: float) -> float:
+def _needed(geometry: Geometry, fit: Fit, goal: Goal, ray: FitRay, price: float) -> float:
     """The energy that a ray must remove to stay."""
-    alone = energy_of(ray.gain, geometry.slots) > 0.99 * inner_product(geometry, fit.mixes[ray.tap], fit.mixes[ray.tap])
+    alone = energy_of(ray.gain, geometry.branches) > 0.99 * inner_product(
+        geometry, fit.mixes[ray.tap], fit.mixes[ray.tap]
+    )
     bits = ray_bits(geometry) + alone * DELAY_BITS if ray.origin == NEW else _UPKEEP_BITS
     return float(max(price * bits * (fit.ray_count > 1), 0.7 * goal.noise_on_tap))
 
 
 @inner
-def tidy(view: View, fit: Record, goal: Record, price: float) -> int:
+def tidy(view: View, fit: Fit, goal: Goal, price: float) -> int:
     """Drop rays and merge taps that are not worth their bits. Gives how many went."""
     geometry, before = view.geometry, fit.ray_count + fit.tap_count
     for index in range(fit.ray_count - 1, -1, -1):
         ray = fit.rays[index]
-        if energy_of(ray.gain, geometry.slots) < _needed(geometry, fit, goal, ray, price):
+        if energy_of(ray.gain, geometry.branches) < _needed(geometry, fit, goal, ray, price):
             remove_ray(geometry, fit, index)
     for tap in range(fit.tap_count - 1, -1, -1):
         host, apart = nearest_tap(fit, tap)
@@ -49,22 +61,22 @@ def tidy(view: View, fit: Record, goal: Record, price: float) -> int:
 
 
 @inner
-def drop_weakest(geometry: Record, fit: Record) -> None:
+def drop_weakest(geometry: Geometry, fit: Fit) -> None:
     weakest, least = 0, math.inf
     for index in range(fit.ray_count):
-        energy = energy_of(fit.rays[index].gain, geometry.slots)
+        energy = energy_of(fit.rays[index].gain, geometry.branches)
         if energy < least:
             weakest, least = index, energy
     remove_ray(geometry, fit, weakest)
 
 
 @inner
-def prune_by_trial(view: View, fit: Record, trial: Record, goal: Record, residual: float) -> None:
+def prune_by_trial(view: View, fit: Fit, trial: Fit, goal: Goal, residual: float) -> None:
     """Drop each ray whose neighbours, once refined, can nearly make up for it."""
     geometry = view.geometry
     for index in range(fit.ray_count - 1, -1, -1):
         ray, price = fit.rays[index], price_of(goal, choose_step(geometry, fit, goal, residual))
-        energy, needed = energy_of(ray.gain, geometry.slots), _needed(geometry, fit, goal, ray, price)
+        energy, needed = energy_of(ray.gain, geometry.branches), _needed(geometry, fit, goal, ray, price)
         if energy > _HOPELESS * needed or fit.ray_count == 1:
             continue
         copy_fit(geometry, fit, trial)
@@ -73,9 +85,9 @@ def prune_by_trial(view: View, fit: Record, trial: Record, goal: Record, residua
             for tap in range(trial.tap_count):
                 apart = trial.delays[tap] - fit.delays[ray.tap]
                 if abs(apart - np.rint(apart)) * geometry.span < _NEIGHBOURHOOD_BINS:
-                    refine_tap(view, trial, tap, HASTE)
+                    refine_tap(view, trial, tap, OVER_RELAXATION)
         without = residual_energy(view, trial)
         # A strong ray's gain and angles take more bits than a weak one's.
-        if without - residual < needed + price * (geometry.slots + 1.5) * math.log2(max(energy / needed, 1)):
+        if without - residual < needed + price * (geometry.branches + 1.5) * math.log2(max(energy / needed, 1)):
             copy_fit(geometry, trial, fit)
             residual = without

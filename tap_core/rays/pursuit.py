@@ -10,39 +10,46 @@ import numpy as np
 
 from tap_core.arrays import Floats
 from tap_core.delays.spectrum import overlap
-from tap_core.delays.view import View
-from tap_core.noise.survey import MAX_ROWS
+from tap_core.delays.view import Geometry, View
+from tap_core.noise.profile import MAX_ROWS, Profile
 from tap_core.rays.fit import (
     NEW,
+    Fit,
     add_tap,
     energy_of,
     inner_product,
-    look,
     merge_taps,
     mix_in,
     project,
     remove_ray,
+    residual_at,
     residual_energy,
 )
 from tap_core.rays.goal import (
     DELAY_BITS,
+    Goal,
     aim_of,
     clean_error,
-    dimensions,
     estimated_bits,
     noise_peak,
+    parameter_count,
     price_of,
     ray_bits,
     step_for_budget,
     step_for_target,
 )
 from tap_core.rays.panel import steer, strongest_beam
-from tap_core.rays.refine import HASTE, refine_tap, sweep
-from tap_core.simd.jit import Record, inline, inner
+from tap_core.rays.refine import OVER_RELAXATION, refine_tap, sweep
+from tap_core.simd.jit import inline, inner
 from tap_core.simd.lanes import WIDTH, largest, load_reals
-from tap_core.simd.records import layout
+from tap_core.simd.records import Record, array
 
-CANDIDATES = layout(scores=("f4", MAX_ROWS + WIDTH), delays=("f8", MAX_ROWS), count="i8")
+
+class Candidates(Record):
+    scores: Floats = array(np.float32, MAX_ROWS + WIDTH)
+    delays: Floats = array(float, MAX_ROWS)
+    count: int
+
 
 SHARING_BITS = 8.0
 """What a ray saves by sharing a tap: the delay, and some of its angles."""
@@ -60,34 +67,34 @@ _GROWTH = 1.25
 
 
 @inner
-def list_profile(geometry: Record, survey: Record, goal: Record, least: float, candidates: Record) -> None:
+def list_profile(geometry: Geometry, profile: Profile, goal: Goal, least: float, candidates: Candidates) -> None:
     """The candidates are the delays where the profile could hide a ray of `least` energy."""
-    floor = goal.noise * survey.width * (1 - 1 / math.sqrt(survey.antennas))
+    floor = goal.noise * profile.width * (1 - 1 / math.sqrt(profile.antennas))
     count = 0
-    for row in range(geometry.size):
-        score = _PROFILE_ROOM * (survey.profile[row] - floor)
+    for row in range(geometry.fft_size):
+        score = _PROFILE_ROOM * (profile.power[row] - floor)
         if score > least:
-            candidates.scores[count], candidates.delays[count] = score, row / geometry.size
+            candidates.scores[count], candidates.delays[count] = score, row / geometry.fft_size
             count += 1
     _close_list(candidates, count)
 
 
 @inner
-def list_proposals(proposals: Floats, candidates: Record) -> None:
+def list_proposals(proposals: Floats, candidates: Candidates) -> None:
     for index in range(len(proposals)):
         candidates.scores[index], candidates.delays[index] = 1, proposals[index]
     _close_list(candidates, len(proposals))
 
 
 @inline
-def _close_list(candidates: Record, count: int) -> None:
+def _close_list(candidates: Candidates, count: int) -> None:
     candidates.count = count
     for index in range(count, count + WIDTH):
         candidates.scores[index] = 0
 
 
 @inner
-def _leader(candidates: Record) -> int:
+def _leader(candidates: Candidates) -> int:
     best, index = np.float32(-1), 0
     for start in range(0, candidates.count, WIDTH):
         peak = largest(load_reals(candidates.scores, start))
@@ -99,16 +106,18 @@ def _leader(candidates: Record) -> int:
 
 
 @inner
-def _find_ray(view: View, fit: Record, candidates: Record, goal: Record, least: float) -> int:
+def _find_ray(view: View, fit: Fit, candidates: Candidates, goal: Goal, least: float) -> int:
     """Append the best ray, on a tap of its own. Gives its candidate, or −1 if none could reach `least` energy."""
     geometry, scores = view.geometry, candidates.scores
-    noise = goal.grain * geometry.slots * (geometry.sites - 1 - 2 * math.sqrt(geometry.sites / geometry.slots))
+    noise = (
+        goal.gain_noise * geometry.branches * (geometry.sites - 1 - 2 * math.sqrt(geometry.sites / geometry.branches))
+    )
     rival = _leader(candidates)
     while scores[rival] > least:
         index, scores[rival] = rival, 0
         rival = _leader(candidates)
         bar = max(_CLOSE_ENOUGH * scores[rival], least)
-        look(view, fit, candidates.delays[index], fit.tap_count)
+        residual_at(view, fit, candidates.delays[index], fit.tap_count)
         bound = inner_product(geometry, fit.residual, fit.residual) - max(noise, 0)
         u = v = 0.0
         if bound > bar:
@@ -126,7 +135,7 @@ def _find_ray(view: View, fit: Record, candidates: Record, goal: Record, least: 
 
 
 @inner
-def nearest_tap(fit: Record, tap: int) -> tuple[int, float]:
+def nearest_tap(fit: Fit, tap: int) -> tuple[int, float]:
     """The closest other tap and how much later it lies, or −1."""
     nearest, distance = -1, 1.0
     for other in range(fit.tap_count):
@@ -145,7 +154,7 @@ def misfit(view: View, apart: float) -> float:
 
 
 @inner
-def add_ray(view: View, fit: Record, candidates: Record, goal: Record, price: float, foreseen: float) -> float:
+def add_ray(view: View, fit: Fit, candidates: Candidates, goal: Goal, price: float, foreseen: float) -> float:
     """Add a ray that is worth its bits at `price`, and give its energy; 0 if there is none.
 
     It shares a tap if a delay of its own would not be worth its bits at the `foreseen` final price.
@@ -159,12 +168,12 @@ def add_ray(view: View, fit: Record, candidates: Record, goal: Record, price: fl
         index, tap = fit.ray_count - 1, fit.tap_count - 1
         for _ in range(2):
             refine_tap(view, fit, tap, 1.0)
-        energy = energy_of(fit.rays[index].gain, geometry.slots)
+        energy = energy_of(fit.rays[index].gain, geometry.branches)
         host, apart = nearest_tap(fit, tap)
         loss = energy * misfit(view, apart) if host >= 0 else math.inf
         forced = fit.tap_count > goal.max_taps
-        goal.cramped |= forced
-        if forced or loss < max(foreseen * SHARING_BITS, 2 * goal.grain):
+        goal.out_of_rays |= forced
+        if forced or loss < max(foreseen * SHARING_BITS, 2 * goal.gain_noise):
             if energy - loss > max(price * bits, on_tap):
                 merge_taps(geometry, fit, host, tap)
                 refine_tap(view, fit, host, 1.0)
@@ -176,37 +185,37 @@ def add_ray(view: View, fit: Record, candidates: Record, goal: Record, price: fl
 
 
 @inner
-def choose_step(geometry: Record, fit: Record, goal: Record, residual: float) -> float:
-    parameters = dimensions(geometry, fit.tap_count, fit.ray_count)
+def choose_step(geometry: Geometry, fit: Fit, goal: Goal, residual: float) -> float:
+    parameters = parameter_count(geometry, fit.tap_count, fit.ray_count)
     step = step_for_target(goal, clean_error(goal, residual, parameters), parameters)
     return step_for_budget(geometry, fit, goal, step)
 
 
 @inline
-def _hopeless(fit: Record, goal: Record, error: float, energy: float) -> bool:
+def _hopeless(fit: Fit, goal: Goal, error: float, energy: float) -> bool:
     """Whether rays that each take this share of the error would run out long before the aim."""
-    if not energy or goal.max_bits or fit.ray_count < 8 or error < 1000 * goal.grain:
+    if not energy or goal.max_bits or fit.ray_count < 8 or error < 1000 * goal.gain_noise:
         return False
     return bool(error / energy * math.log(error / aim_of(goal)) > 3 * (goal.max_rays - fit.ray_count) + 64)
 
 
 @inner
-def grow(view: View, fit: Record, candidates: Record, goal: Record, residual: float) -> float:
+def grow(view: View, fit: Fit, candidates: Candidates, goal: Goal, residual: float) -> float:
     """Add rays, refining all of them now and then, until the next is not worth it. Gives the residual energy."""
     geometry, weak = view.geometry, ray_bits(view.geometry) + DELAY_BITS
     refined_at, energy, lately = fit.ray_count, 1.0, 0.0
-    while fit.ray_count < goal.max_rays and goal.room:
-        parameters = dimensions(geometry, fit.tap_count, fit.ray_count)
+    while fit.ray_count < goal.max_rays and goal.rays_left:
+        parameters = parameter_count(geometry, fit.tap_count, fit.ray_count)
         error = clean_error(goal, residual, parameters)
         if _hopeless(fit, goal, error, lately):
-            goal.room = 0
+            goal.rays_left = 0
             break
         price = price_of(goal, step_for_target(goal, error, parameters))
         foreseen = max(price, _FORESEEN_SHARE * aim_of(goal) / (parameters + 40))
         if goal.max_bits:
             # The share of the budget that would be spent if the last ray were the weakest.
             spent = estimated_bits(geometry, fit, math.sqrt(energy / (price_of(goal, 1.0) * weak)))
-            spent *= goal.thrift**0.3 / goal.max_bits
+            spent *= goal.price_factor**0.3 / goal.max_bits
             if spent > 1 and fit.ray_count:
                 break
             foreseen = max(foreseen, energy / weak * spent**2)
@@ -214,9 +223,9 @@ def grow(view: View, fit: Record, candidates: Record, goal: Record, residual: fl
         if not energy:
             break
         residual, lately = residual - energy, max(energy, 0.9 * lately)
-        goal.room -= 1
+        goal.rays_left -= 1
         if fit.ray_count > _GROWTH * refined_at + 1:
-            sweep(view, fit, 2, HASTE if fit.ray_count > 4 else 1.0)
+            sweep(view, fit, 2, OVER_RELAXATION if fit.ray_count > 4 else 1.0)
             refined_at, residual = fit.ray_count, residual_energy(view, fit)
-    goal.cramped |= fit.ray_count >= goal.max_rays or not goal.room
+    goal.out_of_rays |= fit.ray_count >= goal.max_rays or not goal.rays_left
     return residual

@@ -3,11 +3,12 @@
 import cmath
 import math
 
-from tap_core.delays.view import View
-from tap_core.format.dialect import TURN_EXTENT, lattice_points
-from tap_core.format.scene import CIRCLE, UPDATE, coast, common_level, copy_scene
-from tap_core.rays.fit import add_tap, correlate, mix_in
-from tap_core.simd.jit import Record, inner
+from tap_core.delays.view import Geometry, View
+from tap_core.format.config import Config
+from tap_core.format.lattices import TURN_EXTENT, lattice_points
+from tap_core.format.scene import CIRCLE, UPDATE, Scene, coast, common_level, copy_scene
+from tap_core.rays.fit import Fit, add_tap, correlate, mix_in
+from tap_core.simd.jit import inner
 
 _WIDEST_JUMP_BINS = 16
 _DEAD_ZONE = 1.5
@@ -15,20 +16,20 @@ _DEAD_ZONE = 1.5
 
 
 @inner
-def load_scene(geometry: Record, scene: Record, unit: float, fit: Record) -> None:
+def load_scene(geometry: Geometry, scene: Scene, unit: float, fit: Fit) -> None:
     fit.tap_count, fit.ray_count = 0, scene.old_rays
     for tap in range(scene.old_taps):
         add_tap(geometry, fit, scene.taps[tap].delay / CIRCLE, tap)
     for index in range(scene.old_rays):
         ray, known = fit.rays[index], scene.rays[index]
         ray.u, ray.v, ray.tap, ray.origin = known.u / CIRCLE, known.v / CIRCLE, known.tap, index
-        for slot in range(geometry.slots):
-            ray.gain[slot] = known.gain[slot] * unit
+        for branch in range(geometry.branches):
+            ray.gain[branch] = known.gain[branch] * unit
         mix_in(geometry, fit, ray, 1.0)
 
 
 @inner
-def _find_shift(view: View, fit: Record) -> float:
+def _find_shift(view: View, fit: Fit) -> float:
     """The radio's jump in timing since the last report."""
     width, shift = 1 / view.geometry.span, 0.0
     match, energy = correlate(view, fit, 0.0, 0.0)
@@ -55,21 +56,21 @@ def _find_shift(view: View, fit: Record) -> float:
 
 
 @inner
-def resume(view: View, dialect: Record, memory: Record, unit: float, scene: Record, fit: Record) -> None:
+def resume(view: View, config: Config, memory: Scene, unit: float, scene: Scene, fit: Fit) -> None:
     """Coast `memory` into `scene`, with the shift and turn that best fit the snapshot, and load it into `fit`."""
     copy_scene(memory, scene)
     scene.shift = scene.turn = 0
-    coast(dialect, scene)
+    coast(config, scene)
     load_scene(view.geometry, scene, unit, fit)
     level = common_level(scene)
-    points = lattice_points(dialect.delay_extent, level)
+    points = lattice_points(config.delay_extent, level)
     shift = _on_lattice(_find_shift(view, fit), points)
     turns = cmath.phase(correlate(view, fit, shift / points, 0.0)[0]) / (2 * math.pi)
     turn = _on_lattice(turns, lattice_points(TURN_EXTENT, level))
     if shift or turn:
         copy_scene(memory, scene)
         scene.shift, scene.turn = shift, turn
-        coast(dialect, scene)
+        coast(config, scene)
         load_scene(view.geometry, scene, unit, fit)
     scene.kind = UPDATE
 

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.fft
 
 from tap_core.arrays import Complex, Floats, Ints
-from tap_core.format.dialect import MAX_POINTS
+from tap_core.format.lattices import MAX_POINTS
 from tap_core.format.remainder import MAX_FINENESS
 from tap_core.format.scene import CIRCLE
 from tap_core.link import Link
@@ -21,13 +21,21 @@ _MOST_FREE_TAPS = 96
 _BITS_A_BEAM = 1.5
 
 
+class TapSearch(NamedTuple):
+    """How hard to look for free taps."""
+
+    refine_steps: int
+    exchanges: int
+    """Times that the least useful tap is traded for another, once `max_taps` is reached."""
+
+
 class Needs(NamedTuple):
     aim: float
     """The error to stay under."""
     noise: float
     max_taps: int
     max_bits: float
-    thorough: bool
+    search: TapSearch
 
 
 class Basis(NamedTuple):
@@ -36,7 +44,7 @@ class Basis(NamedTuple):
     fineness: int
     indices: Ints
     beams: Complex
-    """[tap, slot, row, col]"""
+    """[tap, branch, row, col]"""
     factor: Complex
     """Upper R of AᴴA = RᴴR; empty if the taps are orthogonal."""
     residual: float
@@ -67,20 +75,20 @@ def _filled_bins(bins: Basis, needs: Needs) -> float:
 def _free_taps(projector: Projector, needs: Needs, proposals: Floats, most: int) -> tuple[Solution, bool]:
     """Add taps until the next is not worth its beams' bits. Also tells whether `most` taps allowed that."""
     antennas, tones = projector.h.shape
-    grain = needs.noise / (antennas * tones)
+    gain_noise = needs.noise / (antennas * tones)
     delays = proposals if len(proposals) else projector.peaks(projector.h, min(most, 3))[0]
     while True:
-        solution = projector.refine(projector.solve(delays), 6 if needs.thorough else 3)
+        solution = projector.refine(projector.solve(delays), needs.search.refine_steps)
         count, error = len(delays), error_behind(solution.residual, needs.noise, needs.noise * len(delays) / tones)
         projector.ridge = max(1e-2 * max(solution.residual, needs.aim) / count, 1e-9)
         more, peak = projector.peaks(solution.left, max(min(count // 4 + 1, most - count), 1))
         # Reverse water-filling: what is left of the aim is spread over the beams that are coded.
-        if peak < max((needs.aim - error) / count, grain * (antennas + 4 * math.sqrt(antennas) + 6)):
+        if peak < max((needs.aim - error) / count, gain_noise * (antennas + 4 * math.sqrt(antennas) + 6)):
             return solution, True
         if count * (_BITS_A_BEAM * antennas / 4 + 12) > needs.max_bits:
             return solution, True
         if count >= most:
-            rounds = 0 if most < needs.max_taps else 12 if needs.thorough else 4
+            rounds = 0 if most < needs.max_taps else needs.search.exchanges
             return projector.exchange(projector.refine(solution, rounds * 2), rounds), False
         delays = np.append(solution.delays, more)
 

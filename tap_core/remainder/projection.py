@@ -14,7 +14,7 @@ from tap_core.arrays import Complex, Floats
 from tap_core.delays.grid import overlap_series
 from tap_core.delays.spectrum import fill_spectrum, locate, slope_at, value_at
 from tap_core.delays.view import Intake, View
-from tap_core.format.taps import rebuild
+from tap_core.format.rebuild import rebuild
 from tap_core.link import Link
 from tap_core.simd.jit import kernel
 from tap_core.simd.lanes import WIDTH, store

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tap_core.arrays import Complex, Floats, Ints
-from tap_core.format.dialect import phase_points
 from tap_core.format.gains import MAX_MAGNITUDE
+from tap_core.format.lattices import phase_points
 from tap_core.format.remainder import MAX_COARSENESS, STEP_POINTS, Remainder
 from tap_core.format.scene import CIRCLE, polar
 from tap_core.link import Link
@@ -29,13 +29,13 @@ class Quantiser:
         pivots = basis.factor.diagonal().real if len(basis.factor) else np.ones(len(self._beams))
         self._coarseness = np.clip(np.rint(-4 * np.log2(pivots)), 0, MAX_COARSENESS).astype(np.int64)
         self._weight = link.rows * link.cols * (1 if len(basis.factor) else link.span / link.subcarriers)
-        self._grain = needs.noise / (self._beams.shape[1] * link.subcarriers * self._weight)
+        self._gain_noise = needs.noise / (self._beams.shape[1] * link.subcarriers * self._weight)
         unquantised = basis.residual - needs.noise
         self._allowed = max(needs.aim - unquantised, 0.05 * max(unquantised, needs.aim / 10))
         largest = float(np.abs(self._beams).max()) + 1e-12
         # With no beam rounded to zero, each adds step²/6.
         finest = max(
-            3 * self._allowed / (self._beams.size * self._weight), self._grain, (2 * largest / MAX_MAGNITUDE) ** 2
+            3 * self._allowed / (self._beams.size * self._weight), self._gain_noise, (2 * largest / MAX_MAGNITUDE) ** 2
         )
         self._finest, self._coarsest = (
             round(math.log2(step * scale) * STEP_POINTS) for step in (finest**0.5, 2 * max(largest, finest**0.5))
@@ -57,11 +57,11 @@ class Quantiser:
 
     def _round(self, index: int) -> tuple[Ints, Ints, float]:
         step = 2 ** (index / STEP_POINTS) / self._scale
-        dead_zone = max(DEAD_ZONE, _NOISE_DEAD_ZONE * math.sqrt(self._grain) / step)
+        dead_zone = max(DEAD_ZONE, _NOISE_DEAD_ZONE * math.sqrt(self._gain_noise) / step)
         magnitudes, phases, error = _round(
             self._beams, self._basis.factor, step * 2 ** (self._coarseness / 4), dead_zone
         )
-        return magnitudes, phases, self._weight * (error + 3 * self._grain * np.count_nonzero(magnitudes)) + 1e-30
+        return magnitudes, phases, self._weight * (error + 3 * self._gain_noise * np.count_nonzero(magnitudes)) + 1e-30
 
     def _remainder(self, index: int) -> Remainder | None:
         """Without the taps that round to nothing."""

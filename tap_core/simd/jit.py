@@ -1,7 +1,5 @@
 """How kernels are compiled: cached on disk, free of the GIL, and single-threaded."""
 
-import hashlib
-import re
 import warnings
 from collections.abc import Callable
 from functools import cache
@@ -10,14 +8,12 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from tap_core.simd.sources import source_digest
+
 Function = TypeVar("Function", bound=Callable[..., Any])
-Record = Any
-"""One item of a NumPy structured type. Kernels get it as a pointer, and may change its fields."""
 
 # Everything but the promises of no NaN and no infinity, which would defeat the input checks.
 _FAST_MATH = {"afn", "arcp", "contract", "nsz", "reassoc"}
-_OWN_IMPORT = re.compile(r"^from (tap_core(?:\.\w+)+) import", re.MULTILINE)
-_ROOT = Path(__file__).parents[2]
 
 
 def kernel(function: Function) -> Function:
@@ -54,7 +50,7 @@ def _compile(function: Function, **options: bool) -> Function:
         # It would also keep a cached kernel after a change to one that it calls in another file.
         # The version is checked before the rest of the index is unpickled, which an older source could break.
         index = compiled._cache._cache_file
-        index._version = index._version, _digest(Path(function.__code__.co_filename))
+        index._version = index._version, source_digest(function.__module__, Path(function.__code__.co_filename))
     return cast(Function, compiled)
 
 
@@ -69,11 +65,3 @@ def _general(kind: Any) -> Any:
     if type(kind) in (types.Tuple, types.UniTuple):
         return types.Tuple([_general(each) for each in kind])
     return types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind)
-
-
-@cache
-def _digest(source: Path) -> bytes:
-    """A hash of this file and of all that it imports from the package, in turn."""
-    text = source.read_text(encoding="utf-8")
-    imported = (_ROOT.joinpath(*module.split(".")).with_suffix(".py") for module in _OWN_IMPORT.findall(text))
-    return hashlib.sha256(text.encode() + b"".join(_digest(path) for path in imported if path.exists())).digest()

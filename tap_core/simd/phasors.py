@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+
+from tap_core.arrays import Complex, Floats
 from tap_core.simd.jit import inline
 from tap_core.simd.lanes import Lanes, Reals, join, nearest_whole, spread
 
@@ -23,3 +26,11 @@ def phasors(turns: Reals) -> Lanes:
         cosine = cosine * square + coefficient
     half = join(cosine, sine * x)
     return half * half
+
+
+def array_phasors(turns: Floats) -> Complex:
+    """The same outside kernels. Without its whole turns a phase fits float32, whose sine and cosine are vectorised."""
+    radians = (2 * np.pi * (turns - np.rint(turns))).astype(np.float32)
+    phasors = np.empty(radians.shape, np.complex64)
+    phasors.real, phasors.imag = np.cos(radians), np.sin(radians)
+    return phasors

@@ -24,3 +24,12 @@ def sum_of_squares(parts: Floats) -> float:
     for index in range(len(parts)):
         energy += np.float64(parts[index]) * np.float64(parts[index])
     return energy
+
+
+@kernel
+def mean_powers(snapshots: Complex) -> Floats:
+    """`mean_power` of each of many."""
+    powers = np.empty(len(snapshots))
+    for index in range(len(snapshots)):
+        powers[index] = sum_of_squares(snapshots[index].reshape(-1).view(np.float32)) / snapshots[index].size
+    return powers

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numba
 
-from tap_core.link import whole_number
+from tap_core.errors import whole_number
 
 Job = TypeVar("Job")
 

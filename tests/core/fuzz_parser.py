@@ -3,9 +3,9 @@
 python tests/core/fuzz_parser.py SECONDS
 """
 
-import json
 import os
 import resource
+import runpy
 import sys
 import tempfile
 import time
@@ -40,13 +40,13 @@ def main(seconds):
     from tap_core import Decoder, Link, TapError, warm_up
 
     warm_up(encoder=False)
-    golden = json.loads(Path(__file__).with_name("golden").joinpath("reports.json").read_text())["decode"]
-    cases = [(Link(**case["link"]), list(map(bytes.fromhex, case["payloads"]))) for case in golden.values()]
-    cases += [(Link(**link), [cases[0][1][0]]) for link in LARGE_LINKS]
+    golden = runpy.run_path(str(Path(__file__).with_name("golden") / "make.py"))["committed"]("decode")
+    cases = [(case.format, case.link, case.payloads) for case in golden.values()]
+    cases += [(cases[-1][0], Link(**link), cases[0][2]) for link in LARGE_LINKS]
     rng, tried, accepted, slowest, end = np.random.default_rng(0), 0, 0, 0.0, time.monotonic() + seconds
     while time.monotonic() < end:
-        link, payloads = cases[rng.integers(len(cases))]
-        decoder, count = Decoder(link), int(rng.integers(min(len(payloads), 4)))
+        report_format, link, payloads = cases[rng.integers(len(cases))]
+        decoder, count = Decoder(link, report_format=report_format), int(rng.integers(min(len(payloads), 4)))
         for payload in payloads[:count]:
             decoder.read(payload)
         payload, start = mutated(rng, payloads[count]), time.thread_time()
@@ -59,7 +59,7 @@ def main(seconds):
             accepted += 1
             if len(payloads) == 1:
                 # What parses is a seed for deeper mutations.
-                cases.append((link, [payload]))
+                cases.append((report_format, link, [payload]))
                 del cases[len(golden) + len(LARGE_LINKS) : -50]
         tried, slowest = tried + 1, max(slowest, time.thread_time() - start)
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024

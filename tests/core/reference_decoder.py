@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-PRIORS = json.loads((files("tap_core") / "format" / "priors.json").read_text())
+PRIORS = {n: json.loads((files("tap_core.format.priors") / f"{n}.json").read_text()) for n in (1, 2)}
 CIRCLE = 1 << 32
 TURN = 1400
 FIRST_BYTES = (0, 80, 160, 172, 174, 176, 184, 188, 189, 190, 191, 255)
@@ -226,14 +226,15 @@ class Scene:
 
 
 class Habits:
-    def __init__(self, slots):
-        self.share, self.aligned, self.surprise = [64] * slots, [128] * slots, 20
-        self.offset, self.offset_size = [0] * slots, [0] * slots
+    def __init__(self, branches):
+        self.share, self.aligned, self.surprise = [64] * branches, [128] * branches, 20
+        self.offset, self.offset_size = [0] * branches, [0] * branches
         self.last_lead = self.tap_lead = self.mean_lead = self.seen = 0
 
 
 class ReferenceDecoder:
-    def __init__(self, link, symbols_of=Symbols):
+    def __init__(self, link, report_format, symbols_of=Symbols):
+        self.format = report_format
         self.indices, self.symbols_of = link.indices.tolist(), symbols_of
         self.rx, self.pols, self.rows, self.cols = link.rx, link.pols, link.rows, link.cols
         self.stride = math.gcd(*(i - self.indices[0] for i in self.indices))
@@ -258,7 +259,7 @@ class ReferenceDecoder:
         refuse_if(scene is None, "there is no scene to change")
         refuse_if(scene.layers > min(self.rx, self.pols * self.rows * self.cols), "too many layers")
         self.symbols = symbols = self.symbols_of(payload, FIRST_BYTES[column], FIRST_BYTES[column + 1] - 1)
-        symbols.start(PRIORS["precoder" if scene.layers else "channel"])
+        symbols.start(PRIORS[self.format]["precoder" if scene.layers else "channel"])
 
         if not plain:
             counter = symbols.uniform(16)
@@ -283,11 +284,11 @@ class ReferenceDecoder:
             self.tracked, self.last_tracked = scene, payload
 
     @property
-    def slots(self):
+    def branches(self):
         return self.scene.streams * self.pols
 
-    def role(self, slot):
-        return 0 if slot < self.pols else 1 + slot % self.pols
+    def role(self, branch):
+        return 0 if branch < self.pols else 1 + branch % self.pols
 
     def read_taps(self):
         scene, symbols = self.scene, self.symbols
@@ -295,7 +296,7 @@ class ReferenceDecoder:
         refuse_if(old_taps + new > 512, "too many taps")
         scene.taps += [Tap() for _ in range(new)]
         anchored = scene.layers > 0 and not self.update
-        after, octave, sharing, self.habits = 0, 13, 64, Habits(self.slots)
+        after, octave, sharing, self.habits = 0, 13, 64, Habits(self.branches)
         for i, tap in enumerate(scene.taps, -old_taps):
             old, first_ray = i < 0, len(scene.rays)
             n, level, origin = (0, tap.level - scene.step, -8) if old else (0, 0, 0)
@@ -313,7 +314,7 @@ class ReferenceDecoder:
                 refuse_if(len(scene.rays) == 512, "too many rays")
                 m = self.read_magnitudes(n, new)
                 level = level_of(weight_of(m))
-                scene.rays.append(Ray(tap, m, [0] * self.slots, level + scene.step))
+                scene.rays.append(Ray(tap, m, [0] * self.branches, level + scene.step))
                 n += 1
             if not old:
                 level = level_of(weight_of(m for ray in scene.rays[first_ray:] for m in ray.m))
@@ -355,7 +356,7 @@ class ReferenceDecoder:
             symbols.magnitude(
                 around("LEAD_BY_LAST", 8 * case + min(last, 7), last),
                 around("LEAD_BY_MEAN", 2 * case + (habits.seen > 3), (habits.mean_lead + 8) >> 4),
-                at("LEAD_BY_PLACE", 12 * case + 2 * crowd + (self.slots > 1)),
+                at("LEAD_BY_PLACE", 12 * case + 2 * crowd + (self.branches > 1)),
             )
         ]
         habits.last_lead = class_of(m[0])
@@ -364,15 +365,15 @@ class ReferenceDecoder:
         habits.seen += 1
         habits.mean_lead += (16 * habits.last_lead - habits.mean_lead) // min(habits.seen, 6)
 
-        for slot in range(1, self.slots):
-            role, shares = self.role(slot), sum(habits.share[:slot])
+        for branch in range(1, self.branches):
+            role, shares = self.role(branch), sum(habits.share[:branch])
             t = 4 * role + min(habits.surprise // 7, 3)
-            a = class_of(int64(2 * sum(m) * habits.share[slot] + shares) // (2 * shares))
-            b = class_of((2 * m[1] + 1) * m[slot - 1] // (2 * m[0] + 1) if role == 2 else m[0])
-            by_size = at("SLOT_BY_SIZE", 8 * role + min(class_of(sum(m)), 7))
-            m.append(symbols.magnitude(around("SLOT_BY_SHARE", t, a), around("SLOT_BY_PATTERN", t, b), by_size))
-            habits.surprise += (16 * min(abs(class_of(m[slot]) - (b if role == 2 else a)), 4) - habits.surprise) >> 3
-        if self.slots > 1:
+            a = class_of(int64(2 * sum(m) * habits.share[branch] + shares) // (2 * shares))
+            b = class_of((2 * m[1] + 1) * m[branch - 1] // (2 * m[0] + 1) if role == 2 else m[0])
+            by_size = at("BRANCH_BY_SIZE", 8 * role + min(class_of(sum(m)), 7))
+            m.append(symbols.magnitude(around("BRANCH_BY_SHARE", t, a), around("BRANCH_BY_PATTERN", t, b), by_size))
+            habits.surprise += (16 * min(abs(class_of(m[branch]) - (b if role == 2 else a)), 4) - habits.surprise) >> 3
+        if self.branches > 1:
             habits.share = [share + 256 * x // (sum(m) + 2) for share, x in zip(habits.share, m, strict=True)]
         return m
 
@@ -404,29 +405,29 @@ class ReferenceDecoder:
         return int64((2 * (lo + self.symbols.uniform(hi - lo)) + 1) * (CIRCLE // 2)) // n - CIRCLE // 2
 
     def read_phases(self, ray, anchor):
-        for slot, m in enumerate(ray.m):
+        for branch, m in enumerate(ray.m):
             if m == 0:
                 continue
             if anchor:
                 anchor = False
-            elif slot == 0 or ray.m[0] == 0:
-                ray.p[slot] = self.symbols.uniform(phases(m))
+            elif branch == 0 or ray.m[0] == 0:
+                ray.p[branch] = self.symbols.uniform(phases(m))
             else:
-                self.read_relative_phase(ray.m, ray.p, slot)
+                self.read_relative_phase(ray.m, ray.p, branch)
 
-    def read_relative_phase(self, m, p, slot):
+    def read_relative_phase(self, m, p, branch):
         def A(s):
             return p[s] * 65536 // phases(m[s])
 
-        habits, symbols, role = self.habits, self.symbols, self.role(slot)
-        n, lesser = phases(m[slot]), min(m[slot], m[0])
-        is_product = role == 2 and m[1] > 0 and m[slot - 1] > 0
-        reference = A(1) + A(slot - 1) - A(0) if is_product else A(0)
-        expected = ((reference + (0 if is_product else habits.offset[slot])) % 65536 * n + 32768) >> 16
+        habits, symbols, role = self.habits, self.symbols, self.role(branch)
+        n, lesser = phases(m[branch]), min(m[branch], m[0])
+        is_product = role == 2 and m[1] > 0 and m[branch - 1] > 0
+        reference = A(1) + A(branch - 1) - A(0) if is_product else A(0)
+        expected = ((reference + (0 if is_product else habits.offset[branch])) % 65536 * n + 32768) >> 16
         contexts = (
-            at("PHASE_BY_HABIT", 8 * (2 if is_product else min(role, 1)) + habit(habits.aligned[slot])),
-            at("PHASE_BY_SIZE", min(class_of(m[slot]), 7)),
-            at("PHASE_BY_SLOT", slot),
+            at("PHASE_BY_HABIT", 8 * (2 if is_product else min(role, 1)) + habit(habits.aligned[branch])),
+            at("PHASE_BY_SIZE", min(class_of(m[branch]), 7)),
+            at("PHASE_BY_BRANCH", branch),
         )
         opposite = symbols.decide(0, *contexts)
         lo, hi, halvings = 0, n // 2, 0
@@ -437,10 +438,10 @@ class ReferenceDecoder:
                 lo = hi // 2
         r = lo + symbols.uniform(hi - lo)
         side = r // 2 if r % 2 == 0 else -(r + 1) // 2
-        p[slot] = (expected + side + n // 2 * opposite) % n
-        habits.aligned[slot] += (256 * (halvings >= 2 or hi == 1) - habits.aligned[slot]) >> 2
-        if not is_product and lesser > habits.offset_size[slot]:
-            habits.offset[slot], habits.offset_size[slot] = A(slot) - reference, lesser
+        p[branch] = (expected + side + n // 2 * opposite) % n
+        habits.aligned[branch] += (256 * (halvings >= 2 or hi == 1) - habits.aligned[branch]) >> 2
+        if not is_product and lesser > habits.offset_size[branch]:
+            habits.offset[branch], habits.offset_size[branch] = A(branch) - reference, lesser
 
     def read_rotations(self):
         symbols, rotations, pairs = self.symbols, self.scene.rotations, self.scene.streams + self.pols - 2
@@ -495,11 +496,11 @@ class ReferenceDecoder:
             ray.nudge_v = symbols.signed(*contexts) if self.rows > 1 else 0
             changed = symbols.decide(
                 min(abs(ray.turn), 3),
-                at("CHANGE_BY_LEVEL", 2 * s + (self.slots > 1)),
+                at("CHANGE_BY_LEVEL", 2 * s + (self.branches > 1)),
                 at("CHANGE_BY_PAST", 4 * a + ray.last_change),
                 at("CHANGE_BY_HABIT", habit(changing)),
             )
-            ray.m, ray.p = [0] * self.slots, [0] * self.slots
+            ray.m, ray.p = [0] * self.branches, [0] * self.branches
             if changed:
                 self.read_gain_change(ray.m, ray.p, s)
             turning += (128 * min(abs(ray.turn), 2) - turning) >> 3
@@ -507,15 +508,15 @@ class ReferenceDecoder:
             changing += (256 * changed - changing) >> 3
 
     def read_gain_change(self, m, p, s):
-        for slot in range(self.slots):
-            least = int(sum(m) == 0 and slot == self.slots - 1)
-            mean = 0 if sum(m) == 0 else 1 + min(class_of(2 * sum(m) // slot), 7)
-            m[slot] = least + self.symbols.magnitude(
-                at("CHANGE_SLOT", slot, -8 * least),
+        for branch in range(self.branches):
+            least = int(sum(m) == 0 and branch == self.branches - 1)
+            mean = 0 if sum(m) == 0 else 1 + min(class_of(2 * sum(m) // branch), 7)
+            m[branch] = least + self.symbols.magnitude(
+                at("CHANGE_BRANCH", branch, -8 * least),
                 at("CHANGE_SO_FAR", 2 * mean + least),
                 at("CHANGE_SIZE", s, -8 * least),
             )
-            p[slot] = self.symbols.uniform(phases(m[slot]))
+            p[branch] = self.symbols.uniform(phases(m[branch]))
 
     def apply(self):
         scene = self.scene
@@ -540,8 +541,8 @@ class ReferenceDecoder:
         refuse_if(scene.scale * total > 1e37, "the gains are too great")
 
     def read_remainder(self):
-        """Each tap's delay and X[slot, row, col]."""
-        symbols, shape = self.symbols, (self.slots, self.rows, self.cols)
+        """Each tap's delay and X[branch, row, col]."""
+        symbols, shape = self.symbols, (self.branches, self.rows, self.cols)
         count = 1 + symbols.number(at("REMAINDER_HEAD", 0))
         fineness = symbols.uniform(16)
         n = self.span << fineness
@@ -552,16 +553,16 @@ class ReferenceDecoder:
             coarseness = symbols.number(at("REMAINDER_HEAD", 1 + (fineness > 0)))
             refuse_if(coarseness > 63, "a tap is too coarse")
             B = np.zeros(shape, complex)
-            for slot, r, c in product(*map(range, shape)):
-                left = 256 * m[i, slot, r, c - 1] if c > 0 else mean
-                up = 256 * m[i, slot, r - 1, c] if r > 0 else left
-                earlier = 256 * m[i, slot - 1, r, c] if slot > 0 else 256 * m[i - 1, 0, r, c] if i > 0 else mean
-                m[i, slot, r, c] = x = symbols.magnitude(
+            for branch, r, c in product(*map(range, shape)):
+                left = 256 * m[i, branch, r, c - 1] if c > 0 else mean
+                up = 256 * m[i, branch, r - 1, c] if r > 0 else left
+                earlier = 256 * m[i, branch - 1, r, c] if branch > 0 else 256 * m[i - 1, 0, r, c] if i > 0 else mean
+                m[i, branch, r, c] = x = symbols.magnitude(
                     near("BEAM_BY_NEIGHBOURS", (left + up) >> 1),
                     near("BEAM_BY_EARLIER", earlier),
                     near("BEAM_BY_MEAN", mean),
                 )
-                B[slot, r, c] = unit * 2 ** (coarseness / 4) * polar(x, symbols.uniform(phases(x)))
+                B[branch, r, c] = unit * 2 ** (coarseness / 4) * polar(x, symbols.uniform(phases(x)))
                 mean += (256 * x - mean) >> 3
             taps.append((after, np.fft.ifft2(B, norm="forward")))
         refuse_if(sum(abs(X) for _, X in taps).max() >= 1e37, "the remainder is too great")
@@ -575,7 +576,7 @@ class ReferenceDecoder:
             X = scene.scale * ray.gain[:, None, None] * cis((ray.u * col + ray.v * row) / CIRCLE)
             taps.append((ray.tap.delay, X))
         tau = np.array([((delay + CIRCLE // 8) % CIRCLE - CIRCLE // 8) / CIRCLE for delay, _ in taps])
-        X = np.reshape([X for _, X in taps], (len(taps), self.slots * self.rows * self.cols))
+        X = np.reshape([X for _, X in taps], (len(taps), self.branches * self.rows * self.cols))
         h = (X.T @ cis(-np.outer(tau, k))).reshape(scene.streams, -1, len(k))
         if not scene.layers:
             return h

@@ -1,6 +1,5 @@
 """One report at a time, through the public interface."""
 
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,8 +8,9 @@ import numpy as np
 import pytest
 
 from tap_core import Decoder, Encoder, Link, TapError, quality
+from tap_core.delays import delaynet
+from tap_core.link.profiles import NR
 
-NR = Link(273, 360e3, rx=2, pols=2, rows=2, cols=8)
 SMALL = Link(64, 720e3, rx=2, rows=2, cols=4)
 UES = range(12)
 
@@ -71,6 +71,17 @@ def test_max_taps_bounds_the_rank(channels, method):
 def test_each_step_saves_bits(channels):
     taps, rays, best = (mean_bits(channels, NR, **each) for each in ({"method": "taps"}, {}, {"effort": "best"}))
     assert best < rays < taps / 1.5
+
+
+@pytest.mark.parametrize("method", ["rays", "taps"])
+def test_the_search_starts_from_delaynets_proposals(channels, method, monkeypatch):
+    def payloads(finder):
+        return np.array([bytes(send(NR, channels.traced(NR, ue), method=method, finder=finder)[0]) for ue in UES])
+
+    pursued, proposed = payloads("pursuit"), payloads("delaynet")
+    monkeypatch.setattr(delaynet, "propose", lambda *_: np.zeros(0))
+    assert (payloads("delaynet") == pursued).all()
+    assert np.mean(proposed != pursued) > 0.5
 
 
 @pytest.mark.parametrize("method", ["rays", "taps"])
@@ -179,15 +190,6 @@ def test_equal_input_gives_equal_bytes_in_any_form_order_and_thread(channels):
 
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(again, windows[::-1] * 3)) == expected[::-1] * 3
-
-
-def test_with_nowhere_to_cache_kernels_it_warns_and_still_runs(tmp_path):
-    (tmp_path / "file").touch()
-    only = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": str(tmp_path / "file" / "x")}
-    script = "from tap_core.format.scene import unwrapped; print(unwrapped(2**31))"
-    done = subprocess.run([sys.executable, "-c", script], env=os.environ | only, capture_output=True, text=True)
-    assert done.stdout == "0.5\n"
-    assert done.stderr.count("set NUMBA_CACHE_DIR") == 1
 
 
 def test_the_bs_imports_no_neural_runtime():

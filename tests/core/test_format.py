@@ -1,7 +1,7 @@
 """The committed reports, and what the parser does with any bytes at all."""
 
 import contextlib
-import json
+import runpy
 import tracemalloc
 from pathlib import Path
 
@@ -10,21 +10,21 @@ import pytest
 
 from tap_core import Decoder, Encoder, Link, Report, TapError, quality
 from tap_core.format import reader
-from tap_core.format.coder import CODER_STATE, Coder
-from tap_core.format.dialect import dialect_of
-from tap_core.format.gains import HABITS
+from tap_core.format.coder import Coder, CoderState
+from tap_core.format.gains import Habits
 from tap_core.format.payload import write
-from tap_core.format.scene import SCENE, thaw
+from tap_core.format.priors import config_of
+from tap_core.format.scene import Scene, thaw
 from tap_core.simd.records import Box, blank
 
-GOLDEN = Path(__file__).with_name("golden")
-CASES = json.loads((GOLDEN / "reports.json").read_text())
+committed = runpy.run_path(str(Path(__file__).with_name("golden") / "make.py"))["committed"]
+CASES = {verdict: committed(verdict) for verdict in ("decode", "refuse")}
 
 
 def prepared(case):
     """A decoder that has had all but the last payload, and that payload."""
-    decoder = Decoder(Link(**case["link"]))
-    *earlier, last = map(bytes.fromhex, case["payloads"])
+    decoder = Decoder(case.link, report_format=case.format)
+    *earlier, last = case.payloads
     for payload in earlier:
         decoder.decode(payload)
     return decoder, last
@@ -33,7 +33,7 @@ def prepared(case):
 @pytest.mark.parametrize("name", CASES["decode"])
 def test_committed_reports_decode(name):
     decoder, last = prepared(CASES["decode"][name])
-    assert quality.nmse_db(np.load(GOLDEN / "channels.npz")[name], decoder.decode(last)) < -60
+    assert quality.nmse_db(CASES["decode"][name].h, decoder.decode(last)) < -60
 
 
 @pytest.mark.parametrize("name", CASES["refuse"])
@@ -43,14 +43,18 @@ def test_committed_faults_are_refused(name):
         decoder.decode(last)
 
 
-@pytest.mark.parametrize("name", ["panel", "one layer", "rays and a remainder", "zeros"])
-def test_symbols_write_the_same_bytes_again(name):
-    decoder, payload = prepared(CASES["decode"][name])
-    frozen, remainder = reader.symbols(decoder.link, payload)
-    scene, coder = Box(SCENE), Coder(blank(CODER_STATE), np.zeros(len(payload), np.uint8))
-    thaw(frozen, scene)
-    assert write(coder, dialect_of(decoder.link), blank(HABITS), scene.record, remainder) == len(payload)
-    assert coder.data.tobytes() == payload
+@pytest.mark.parametrize("options", [{}, {"layers": 1}, {"target_nmse_db": -60}, {"track": True}], ids=str)
+def test_symbols_write_the_same_bytes_again(channels, options):
+    link, memory = Link(48, 1.44e6, rx=2, pols=2, rows=2, cols=3), b""
+    encoder = Encoder(link, **options)
+    for h in [*channels.traced(link, 2, 3), np.zeros(link.shape)]:
+        payload = bytes(encoder.encode(h[None]))
+        frozen, remainder = reader.symbols(link, payload, memory)
+        scene, coder = Box(Scene), Coder(blank(CoderState), np.zeros(len(payload), np.uint8))
+        thaw(frozen, scene)
+        assert write(coder, config_of(link), blank(Habits), scene.record, remainder) == len(payload)
+        assert coder.data.tobytes() == payload
+        memory = reader.read(link, payload, memory)[1]
 
 
 @pytest.mark.parametrize("name", CASES["decode"])
@@ -70,7 +74,7 @@ def test_any_bytes_give_a_channel_or_an_error(name):
     assert refused > 20
 
 
-@pytest.mark.parametrize("name", ["cut", "cut remainder"])
+@pytest.mark.parametrize("name", ["1: cut", "1: cut remainder", "2: cut remainder"])
 def test_refused_reports_leave_no_memory_behind(name):
     decoder, payload = prepared(CASES["refuse"][name])
 
@@ -97,5 +101,5 @@ def test_the_envelope_survives_packing_and_notices_any_flipped_bit(channels):
         spoiled[bit // 8] ^= 1 << bit % 8
         with pytest.raises(TapError, match="checksum"):
             Report.unpack(bytes(spoiled))
-    with pytest.raises(TapError, match="version 2"):
-        Decoder(link).decode(report._replace(version=2))
+    with pytest.raises(TapError, match="format 200"):
+        Decoder(link).decode(report._replace(version=200))

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tap_core import Link, TapError, paper
+from tap_core.format.paper import delay_bits
 from tap_core.quality import nmse_db
 
 NR = Link(273, 360e3, rx=2, pols=2, rows=2, cols=8)
@@ -55,13 +56,13 @@ def test_scale_changes_nothing(scale):
 
 
 @pytest.mark.parametrize(
-    ("link", "taps", "delay_bits"),
+    ("link", "taps", "width"),
     [(TINY, 255, 16), (Link(4096, 30e3, cols=4), 8, 17), (Link(np.arange(64) * 4 + 2**40, 30e3, cols=16), 8, 16)],
 )
-def test_extreme_links(link, taps, delay_bits):
+def test_extreme_links(link, taps, width):
     centred = Link(link.indices - link.indices[0], link.spacing_hz, cols=link.cols)
     h = channel(centred, np.array([0.13, 0.9]) * link.period_s)
-    assert paper.delay_bits(link) == delay_bits
+    assert delay_bits(link) == width
     assert nmse_db(h, round_trip(h, link, taps, 12)) < -25
 
 

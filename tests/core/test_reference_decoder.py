@@ -1,7 +1,7 @@
 """docs/format.md is enough to write a decoder: one written from it agrees with tap_core's on any payload."""
 
-import json
 import random
+import runpy
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from unittest.mock import patch
@@ -10,12 +10,14 @@ import numpy as np
 import pytest
 
 from tap_core import Decoder, Encoder, Link, TapError
+from tap_core.format.versions import FORMAT
 
 HERE = Path(__file__).parent
 page = module_from_spec(spec_from_file_location("reference_decoder", HERE / "reference_decoder.py"))
 page.__spec__.loader.exec_module(page)
-CASES = json.loads((HERE / "golden" / "reports.json").read_text())
-GOOD = [name for name in CASES["decode"] if name != "paper"]
+committed = runpy.run_path(str(Path(__file__).with_name("golden") / "make.py"))["committed"]
+CASES = {verdict: committed(verdict) for verdict in ("decode", "refuse")}
+GOOD = [name for name in CASES["decode"] if "paper" not in name]
 LINKS = {
     "panel": Link(48, 1.44e6, rx=2, pols=2, rows=2, cols=4),
     "eight rx": Link(24, 2e6, rx=8, pols=2, cols=4),
@@ -49,8 +51,9 @@ def assert_close(expected, h, layers):
 class Both:
     """Feeds the two decoders alike."""
 
-    def __init__(self, link):
-        self.decoder, self.reference = Decoder(link), page.ReferenceDecoder(link)
+    def __init__(self, link, report_format=FORMAT):
+        self.decoder = Decoder(link, report_format=report_format)
+        self.reference = page.ReferenceDecoder(link, report_format)
 
     def accept(self, payload, subcarriers=None):
         """Whether they accept the payload. They must agree on that, and on what it holds."""
@@ -67,16 +70,16 @@ class Both:
 @pytest.mark.parametrize("name", GOOD)
 def test_committed_reports_decode(name):
     case = CASES["decode"][name]
-    reference = page.ReferenceDecoder(Link(**case["link"]))
-    *_, h = (reference.decode(bytes.fromhex(payload)) for payload in case["payloads"])
-    assert_close(np.load(HERE / "golden" / "channels.npz")[name], h, reference.scene.layers)
+    reference = page.ReferenceDecoder(case.link, case.format)
+    *_, h = map(reference.decode, case.payloads)
+    assert_close(case.h, h, reference.scene.layers)
 
 
 @pytest.mark.parametrize("name", CASES["refuse"])
 def test_committed_faults_are_refused(name):
     case = CASES["refuse"][name]
-    reference = page.ReferenceDecoder(Link(**case["link"]))
-    *earlier, last = map(bytes.fromhex, case["payloads"])
+    reference = page.ReferenceDecoder(case.link, case.format)
+    *earlier, last = case.payloads
     for payload in earlier:
         reference.read(payload)
     with pytest.raises(page.Refused):
@@ -105,9 +108,9 @@ def test_tracked_reports_agree(channels, name, options):
 @pytest.mark.parametrize("name", GOOD)
 def test_spoiled_reports_meet_the_same_fate(name):
     case, rng = CASES["decode"][name], random.Random(name)
-    payloads = [bytes.fromhex(payload) for payload in case["payloads"][:3]]
+    payloads = case.payloads[:3]
     for _ in range(min(1000 // sum(map(len, payloads)) + 1, 12)):
-        both, victim = Both(Link(**case["link"])), rng.randrange(len(payloads))
+        both, victim = Both(case.link, case.format), rng.randrange(len(payloads))
         spoiled = bytearray(payloads[victim])
         # Only a flip near the end has much chance of being accepted.
         spoiled[rng.choice([-1, rng.randrange(len(spoiled))])] ^= 1 << rng.randrange(8)
@@ -148,7 +151,7 @@ class Improviser(page.Symbols):
 def made_up(link, rng):
     """A key, updates and a plain report. They are well formed, but heed none of the format's limits."""
     counters = iter([14, 15, 3, 0, 1])
-    author = page.ReferenceDecoder(link, lambda _, first, last: Improviser(rng, first, last, next(counters)))
+    author = page.ReferenceDecoder(link, FORMAT, lambda _, first, last: Improviser(rng, first, last, next(counters)))
     for first_byte in [rng.choice([176, 184]), 191, rng.choice([0, 80]), 191, 191]:
         with patch.object(page, "refuse_if", lambda *_: None):
             author.read(bytes([first_byte]))
@@ -162,6 +165,6 @@ def test_made_up_reports_meet_the_same_fate(name):
 
 
 def test_a_repeated_key_is_refused_even_after_the_scene_is_forgotten():
-    case = CASES["decode"]["tracked"]
-    both, (key, update, *_) = Both(Link(**case["link"])), map(bytes.fromhex, case["payloads"])
+    case = CASES["decode"]["2: tracked"]
+    both, (key, update, *_) = Both(case.link, case.format), case.payloads
     assert [both.accept(payload) for payload in (key, key, update, key)] == [True, False, False, False]

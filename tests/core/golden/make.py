@@ -1,18 +1,22 @@
-"""Write this folder's files. A released format's files never change: later versions must still decode them.
+"""Write the newest format's folder. A released format's never changes: later versions must still decode it.
 
-reports.json lists cases. Each has a link and payloads, in hex, to be decoded in order. The last payload must either
-give the array of that name in channels.npz, or be refused if the case is under "refuse".
+Its reports.json lists cases. Each has a link and payloads, in hex, to be decoded in order. The last payload must
+either give the array of that name in channels.npz, or be refused if the case is under "refuse".
 """
 
 import json
+from collections import namedtuple
 from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 
 from tap_core import Decoder, Encoder, Link
+from tap_core.format.versions import FORMAT, FORMATS, RELEASED
 from tap_core.paths import PathSet
 
+HERE = Path(__file__).parent
+Case = namedtuple("Case", "format link payloads h")
 PANEL = {"subcarriers": 48, "spacing_hz": 1.44e6, "rx": 2, "pols": 2, "rows": 2, "cols": 3}
 LINE = {"subcarriers": [*range(-40, -4, 2), *range(6, 42, 2)], "spacing_hz": 625e3, "cols": 8}
 LONE = {"subcarriers": 13, "spacing_hz": 2e6, "cols": 1}
@@ -35,6 +39,19 @@ CASES = {
 }
 
 
+def committed(verdict):
+    """Every format's cases under "decode" or "refuse", with their link, their payloads and what they must give."""
+    cases = {}
+    for report_format in FORMATS:
+        folder = HERE / str(report_format)
+        with np.load(folder / "channels.npz") as channels:
+            for name, case in json.loads((folder / "reports.json").read_text())[verdict].items():
+                reports = list(map(bytes.fromhex, case["payloads"]))
+                link = Link(**case["link"])
+                cases[f"{report_format}: {name}"] = Case(report_format, link, reports, channels.get(name))
+    return cases
+
+
 def payloads(link, options):
     paths = PathSet.load(files("tap_services") / "data" / "rt_inf.npz")
     steps = 20 if options.get("track") else 1
@@ -46,6 +63,8 @@ def payloads(link, options):
 
 
 def main():
+    assert FORMAT not in RELEASED, "start a new format first"
+    (folder := HERE / str(FORMAT)).mkdir(exist_ok=True)
     good = {name: (link, payloads(Link(**link), options)) for name, (link, options) in CASES.items()}
     good["zeros"] = (PANEL, [bytes(Encoder(Link(**PANEL)).encode(np.zeros((1, *Link(**PANEL).shape))))])
     plain, tracked = good["panel"][1][0], good["tracked"][1]
@@ -70,8 +89,8 @@ def main():
         }
         for verdict, cases in (("decode", good), ("refuse", bad))
     }
-    Path(__file__).with_name("reports.json").write_text(json.dumps(listed, indent=1) + "\n")
-    np.savez_compressed(Path(__file__).with_name("channels.npz"), **channels)
+    (folder / "reports.json").write_text(json.dumps(listed, indent=1) + "\n")
+    np.savez_compressed(folder / "channels.npz", **channels)
 
 
 if __name__ == "__main__":

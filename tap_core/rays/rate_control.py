@@ -5,54 +5,59 @@ import math
 from tap_core.delays.view import View
 from tap_core.format.changes import MAX_STEP
 from tap_core.format.coder import Coder, finish
+from tap_core.format.config import Config
 from tap_core.format.scene import UPDATE, copy_scene
 from tap_core.format.syntax import code_scene, scale_points
 from tap_core.rays.fit import copy_fit, correlate, residual_energy
-from tap_core.rays.goal import FINEST, aim_of, clean_error, dimensions
+from tap_core.rays.goal import FINEST, Goal, aim_of, clean_error, parameter_count
 from tap_core.rays.quantise import quantise
-from tap_core.simd.jit import Record, inner
+from tap_core.rays.scratch import Scratch
+from tap_core.simd.jit import inner
 
 _MOST_TRIALS = 24
-_BLIND_SHARE = 0.4
+_FORMULA_SHARE = 0.4
+"""The share of the target that rounding gets where the error is too small to measure."""
 _BITS_AN_OCTAVE = 0.7
 """What one parameter saves when the step doubles. Many are zero already."""
 
 
 @inner
-def land(view: View, dialect: Record, bench: Record, coder: Coder, norm: float, step: float, fit_error: float) -> bool:
-    """Try steps from this one on, and give whether any beat `bench.chosen`. The winner is also noted in the goal."""
-    goal, update = bench.goal, bench.base.kind == UPDATE
-    aim, parameters = aim_of(goal), dimensions(view.geometry, bench.fit.tap_count, bench.fit.ray_count) + 1
-    wanted = aim if fit_error < 0.97 * aim else 1.04 * fit_error + parameters * goal.grain / 12
+def search_step(
+    view: View, config: Config, scratch: Scratch, coder: Coder, norm: float, step: float, fit_error: float
+) -> bool:
+    """Try steps from this one on, and give whether any beat `scratch.chosen`. The winner is also noted in the goal."""
+    goal, update = scratch.goal, scratch.base.kind == UPDATE
+    aim, parameters = aim_of(goal), parameter_count(view.geometry, scratch.fit.tap_count, scratch.fit.ray_count) + 1
+    wanted = aim if fit_error < 0.97 * aim else 1.04 * fit_error + parameters * goal.gain_noise / 12
     budget = goal.max_bits if goal.max_bits else 1 << 40
     least_change = 2 ** (1 / 8) if update else 1.002
     # The fit's sums cannot show so small an error, so the step comes from the formula, and the caller checks it.
-    blind = 0 < goal.target < FINEST and fit_error < FINEST
-    if blind:
-        step = math.sqrt(max(_BLIND_SHARE * 12 * goal.target / parameters, goal.grain))
+    by_formula = 0 < goal.target < FINEST and fit_error < FINEST
+    if by_formula:
+        step = math.sqrt(max(_FORMULA_SHARE * 12 * goal.target / parameters, goal.gain_noise))
     too_fine, too_coarse, improved, good = 0.0, math.inf, False, False
     for trial in range(1, _MOST_TRIALS):
-        error, spare, step = _try_step(view, dialect, bench, coder, norm, step)
+        error, scale_margin, step = _try_step(view, config, scratch, coder, norm, step)
         length = finish(coder)
         fits = 8 * length <= budget
         if fits and _beats(error, length, goal, aim):
-            copy_scene(bench.draft, bench.chosen)
-            goal.error, goal.length, goal.step, goal.spare, improved = error, length, step, spare, True
-        if blind and fits:
+            copy_scene(scratch.draft, scratch.chosen)
+            goal.error, goal.length, goal.step, goal.scale_margin, improved = error, length, step, scale_margin, True
+        if by_formula and fits:
             break
         too_fine, too_coarse = (too_fine, step) if fits and error > wanted else (step, too_coarse)
         for_target = math.sqrt((0.995 * wanted - fit_error) / max(error - fit_error, 1e-3 * wanted))
         for_budget = 2 ** min((8 * length - budget + 3) / (_BITS_AN_OCTAVE * parameters), 1.0)
         change = min(max(for_target, for_budget, 0.4), 2.0)
-        starved = error > aim and for_budget > for_target
-        goal.starved |= starved or not fits
+        out_of_bits = error > aim and for_budget > for_target
+        goal.out_of_bits |= out_of_bits or not fits
 
         # A trial is good if it meets the target, or fills the budget. Further ones must promise some bits.
-        full = fits and starved and 8 * length > budget - 8 - budget // 50
+        full = fits and out_of_bits and 8 * length > budget - 8 - budget // 50
         good = good or full or (fits and error <= wanted)
         promise = abs(math.log2(change)) * parameters * _BITS_AN_OCTAVE
-        trials, worthwhile = (8, 0.5) if goal.thorough else (2, 6.0) if update else (3, 6.0)
-        if good and (trial >= trials or (promise < worthwhile and (full or (fits and error <= wanted)))):
+        settled = promise < goal.worthwhile_bits and (full or (fits and error <= wanted))
+        if good and (trial >= goal.step_trials or settled):
             break
         if too_coarse < too_fine * (least_change + 0.01) or (goal.length and trial >= 8):
             break
@@ -60,24 +65,24 @@ def land(view: View, dialect: Record, bench: Record, coder: Coder, norm: float, 
         step *= max(change, stride) if too_fine == step else min(change, 1 / stride)
         if not too_fine < step < too_coarse:
             step = math.sqrt(too_fine * too_coarse)
-    goal.starved &= goal.error > aim
+    goal.out_of_bits &= goal.error > aim
     return improved
 
 
 @inner
 def _try_step(
-    view: View, dialect: Record, bench: Record, coder: Coder, norm: float, step: float
+    view: View, config: Config, scratch: Scratch, coder: Coder, norm: float, step: float
 ) -> tuple[float, float, float]:
-    """Write the report for a step, and give its error, the goal's `spare`, and the nearest step that it could have."""
-    draft, rounding, trial = bench.draft, bench.rounding, bench.trial
-    copy_scene(bench.base, draft)
+    """Write the report for a step. Gives its error, its scale margin, and the nearest step that it could have."""
+    draft, rounding, trial = scratch.draft, scratch.rounding, scratch.trial
+    copy_scene(scratch.base, draft)
     rounding.unit = step
     if draft.kind == UPDATE:
         rounding.unit = unit = draft.scale / norm
         index = min(max(round(8 * math.log2(step / unit)), -MAX_STEP), MAX_STEP)
         draft.step_change, step = index - draft.step, unit * 2 ** (index / 8)
-    copy_fit(view.geometry, bench.fit, trial)
-    quantise(view, dialect, trial, rounding, draft)
+    copy_fit(view.geometry, scratch.fit, trial)
+    quantise(view, config, trial, rounding, draft)
     residual = residual_energy(view, trial)
     scaled = draft.kind != UPDATE and draft.ray_count > 0 and not draft.layers
     if scaled:
@@ -86,17 +91,21 @@ def _try_step(
         stretch = min(max(match / energy, 0.5), 2.0)
         residual -= (stretch - 1) * (2 * match - (stretch + 1) * energy)
         draft.scale = stretch * step * norm
-    exact, spare = draft.scale, 0.0
-    code_scene(coder, dialect, bench.habits, draft, True)
+    exact, scale_margin = draft.scale, 0.0
+    code_scene(coder, config, scratch.habits, draft, True)
     if scaled:
         # Counting the worst that rounding the scale can do keeps every choice free of the input's own scale.
         worst = (1 - residual) * (2 ** (0.5 / scale_points(draft)) - 1) ** 2
-        residual, spare = residual + worst, worst - (1 - residual) * (draft.scale / exact - 1) ** 2
-    return clean_error(bench.goal, residual, dimensions(view.geometry, draft.tap_count, draft.ray_count)), spare, step
+        residual, scale_margin = residual + worst, worst - (1 - residual) * (draft.scale / exact - 1) ** 2
+    return (
+        clean_error(scratch.goal, residual, parameter_count(view.geometry, draft.tap_count, draft.ray_count)),
+        scale_margin,
+        step,
+    )
 
 
 @inner
-def _beats(error: float, length: int, goal: Record, aim: float) -> bool:
+def _beats(error: float, length: int, goal: Goal, aim: float) -> bool:
     """Meeting the target comes first, then size. Short of the target, the error decides."""
     if not goal.length:
         return True

@@ -1,0 +1,38 @@
+"""All that `effort` sets."""
+
+from typing import NamedTuple
+
+from tap_core.format.scene import MAX_RAYS
+from tap_core.rays.request import Search
+from tap_core.remainder.basis import TapSearch
+
+
+class Effort(NamedTuple):
+    rays: Search
+    taps: TapSearch
+    remainder_depth: float
+    """With no target, no remainder is added below this NMSE."""
+    layer_starts: int
+    """Combiners that a precoder report is tried from."""
+    layer_rounds: int
+    """Times that it alternates between choosing rows and coding them."""
+    layer_update_rounds: int
+
+
+FAST = Effort(
+    rays=Search(max_rays=256, step_trials=3, update_step_trials=2, worthwhile_bits=6.0, polishes=0),
+    taps=TapSearch(refine_steps=3, exchanges=4),
+    remainder_depth=10**-4.5,
+    layer_starts=1,
+    layer_rounds=3,
+    layer_update_rounds=1,
+)
+BEST = Effort(
+    rays=Search(max_rays=MAX_RAYS - 1, step_trials=8, update_step_trials=8, worthwhile_bits=0.5, polishes=8),
+    taps=TapSearch(refine_steps=6, exchanges=12),
+    remainder_depth=0.0,
+    layer_starts=3,
+    layer_rounds=12,
+    layer_update_rounds=3,
+)
+EFFORTS = {"fast": FAST, "best": BEST}

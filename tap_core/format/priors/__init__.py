@@ -1,0 +1,70 @@
+"""The trained priors that each report starts from. They are part of a format, so each format has a file of them."""
+
+import json
+from functools import cache, lru_cache
+from importlib.resources import files
+from typing import NamedTuple
+
+import numpy as np
+
+from tap_core.arrays import Ints
+from tap_core.format.config import BINS_A_BEAM, PURPOSES, U_KINDS, Config
+from tap_core.format.contexts import COLUMNS, MAX_ANGLE_BINS, ROW_COUNTS
+from tap_core.format.lattices import extent_of
+from tap_core.format.versions import FORMAT
+from tap_core.link import Link
+from tap_core.simd.records import blank
+
+KERNEL_KNOTS = (0, 1, 2, 4, 8, 16, 32)
+_RATE = 100
+
+
+class Priors(NamedTuple):
+    weights: Ints
+    """[purpose, row, column]: logits in units of 2^−8."""
+    kernels: Ints
+    """[purpose, kind, knot]: what an earlier ray adds to the density of an angle near its own."""
+
+
+@cache
+def shipped_priors(report_format: int = FORMAT) -> Priors:
+    """Contexts that came with later formats are zero."""
+    stored = json.loads(files(__name__).joinpath(f"{report_format}.json").read_text(encoding="utf-8"))
+    weights = [
+        [row for name, rows in ROW_COUNTS.items() for row in stored[purpose].get(name, [[0] * COLUMNS] * rows)]
+        for purpose in PURPOSES
+    ]
+    return Priors(np.array(weights), np.array([stored[purpose]["KERNELS"] for purpose in PURPOSES]))
+
+
+@lru_cache(maxsize=64)
+def config_of(link: Link, report_format: int = FORMAT) -> Config:
+    return make_config(link, shipped_priors(report_format), report_format)
+
+
+def make_config(link: Link, priors: Priors, report_format: int = FORMAT) -> Config:
+    kernels = [_kernel(priors.kernels[:, :U_KINDS], link.cols), _kernel(priors.kernels[:, U_KINDS:], link.rows)]
+    return blank(
+        Config,
+        weights=priors.weights << 8,
+        kernels=np.concatenate(kernels, axis=1),
+        rate=_RATE,
+        format=report_format,
+        span=link.span,
+        rx=link.rx,
+        pols=link.pols,
+        rows=link.rows,
+        cols=link.cols,
+        delay_extent=extent_of(link.span),
+        u_extent=extent_of(link.cols),
+        v_extent=extent_of(link.rows),
+    )
+
+
+def _kernel(at_knots: Ints, elements: int) -> Ints:
+    bins, knots = min(BINS_A_BEAM * elements, MAX_ANGLE_BINS), np.array(KERNEL_KNOTS)
+    around = np.arange(2 * MAX_ANGLE_BINS) % bins
+    apart = np.minimum(np.minimum(around, bins - around), knots[-1])
+    below = np.minimum(np.searchsorted(knots, apart, "right"), len(knots) - 1) - 1
+    mixed = at_knots[..., below] * (knots[below + 1] - apart) + at_knots[..., below + 1] * (apart - knots[below])
+    return np.asarray(mixed // np.diff(knots)[below])

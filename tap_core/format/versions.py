@@ -1,0 +1,9 @@
+"""The report formats, and how they differ. One parser reads them all, and encoders write the newest.
+
+Each difference is named here by the first format that has it, so the syntax reads `if config.format >= NAME`.
+"""
+
+FORMAT = 2
+FORMATS = range(1, FORMAT + 1)
+RELEASED = (1,)
+"""Their syntax and their priors never change."""

@@ -1,0 +1,46 @@
+"""What the ray coder is asked for, and what it answers. Energies are shares of the snapshot's."""
+
+from typing import NamedTuple
+
+NOISE, FIT, REPORT = range(3)
+"""How far an encode goes: it only estimates the noise, or only fits rays, or writes a report."""
+
+
+class Search(NamedTuple):
+    """How hard it tries."""
+
+    max_rays: int
+    step_trials: int
+    """Steps that are rounded and counted, once one is good."""
+    update_step_trials: int
+    worthwhile_bits: float
+    """A further step is tried only if it promises to save this much."""
+    polishes: int
+    """Times that rays are added beyond what pays, and pruned again."""
+
+
+class Request(NamedTuple):
+    stage: int
+    search: Search
+    target: float
+    max_bits: int
+    max_taps: int
+    kind: int
+    layers: int
+    counter: int
+    last_step: float
+    last_error: float
+
+
+class Outcome(NamedTuple):
+    length: int
+    """0 if nothing fits the budget, or if the stage makes no report."""
+    taps: int
+    error: float
+    """After the FIT stage, the residual."""
+    noise: float
+    noise_std: float
+    absorbed: float
+    step: float
+    needs_remainder: bool
+    """Whether a remainder might help."""

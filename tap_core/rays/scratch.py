@@ -1,0 +1,27 @@
+"""The scratch memory of an encode. Nothing in it outlasts the call that fills it."""
+
+from tap_core.format.gains import Habits
+from tap_core.format.scene import Scene
+from tap_core.noise.profile import Profile
+from tap_core.rays.axes import Axes
+from tap_core.rays.fit import Fit
+from tap_core.rays.goal import Goal
+from tap_core.rays.ordering import Rounding
+from tap_core.rays.pursuit import Candidates
+from tap_core.simd.records import Record
+
+
+class Scratch(Record):
+    goal: Goal
+    profile: Profile
+    residual_profile: Profile
+    candidates: Candidates
+    axes: Axes
+    rounding: Rounding
+    habits: Habits
+    fit: Fit
+    trial: Fit  # a copy of the fit, to round or to experiment on
+    memory: Scene  # what the BS has: before the encode if tracking, and after it
+    base: Scene  # what this report starts from: cleared, or the memory coasted
+    draft: Scene
+    chosen: Scene  # the best draft so far
