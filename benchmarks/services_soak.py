@@ -4,7 +4,6 @@ python benchmarks/services_soak.py [--ues 1000] [--minutes 10] [--rate 100]
 """
 
 import argparse
-import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
@@ -12,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from tap_core.link.profiles import PROFILES
 from tap_services import Client
+from tap_services.emulator.live import Live
 from tap_services.emulator.loop import Emulator
 from tap_services.emulator.settings import Scene
 from tap_services.processes import read_metrics, running_link
@@ -26,14 +26,14 @@ def main() -> None:
     parser.add_argument("--rate", type=float, default=100, help="reports a second")
     given = parser.parse_args()
     threadpool_limits(1)
-    stop = threading.Event()
     with (
         running_link() as (ue, bs),
         Client(PROFILES["nr"], ue=ue.address, bs=bs.address) as client,
         closing(Emulator(Scene(ues=given.ues, loss=0.01), client)) as emulator,
         ThreadPoolExecutor(1) as thread,
     ):
-        playing = thread.submit(emulator.play_until, stop, given.rate)
+        live = Live(emulator, given.rate)
+        playing = thread.submit(live.play)
         print("| Minute | Reports | UE resident, MB | BS resident, MB |\n|---|---|---|---|")
         try:
             for step in range(1, STEPS + 1):
@@ -43,7 +43,7 @@ def main() -> None:
                 )
                 print(f"| {given.minutes * step / STEPS:g} | {emulator.scores.run.reports} | {sizes} |", flush=True)
         finally:
-            stop.set()
+            live.stop()
         summary = playing.result()
         encoded, decoded = (
             read_metrics(ue.url)["tap_ue_report_bits_count"],

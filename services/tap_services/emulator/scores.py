@@ -88,10 +88,10 @@ class Tally:
 
 
 class Scores:
-    """Adds each measurement to the metrics, to the whole run's tally and to the current round's."""
+    """Adds each measurement to the metrics, to the whole run's tally and to the recent one."""
 
     def __init__(self) -> None:
-        self.run, self.round = Tally(), Tally()
+        self.run, self._recent = Tally(), Tally()
         self.metrics = metrics = Metrics("emulator")
         self._sent = metrics.counter("reports", "Snapshots sent to the UE.")
         self._lost = metrics.counter("lost_reports", "Reports that the emulator kept from the BS.")
@@ -103,8 +103,9 @@ class Scores:
             self._uses.labels(users)
             self._rates.labels(users, csi)
 
-    def end_round(self) -> Summary:
-        ended, self.round = self.round, Tally()
+    def take_recent(self) -> Summary:
+        """The scores since this was last asked."""
+        ended, self._recent = self._recent, Tally()
         return ended.summary()
 
     def add_report(self, result: Result, is_lost: bool, latency_s: float) -> None:
@@ -115,7 +116,7 @@ class Scores:
             self._lost.inc()
         else:
             self._latency.observe(latency_s)
-        for tally in (self.run, self.round):
+        for tally in (self.run, self._recent):
             tally.reports += 1
             if result.has_report:
                 tally.bits.add(result.report.bits)
@@ -128,12 +129,12 @@ class Scores:
 
     def add_error(self, nmse: float) -> None:
         self._nmse.observe(nmse)
-        for tally in (self.run, self.round):
+        for tally in (self.run, self._recent):
             tally.nmse.add(nmse)
 
     def add_rates(self, users: str, feedback: float, perfect: float) -> None:
         self._uses.labels(users).inc()
         for csi, rate in zip(_CSI, (feedback, perfect), strict=True):
             self._rates.labels(users, csi).inc(rate)
-            for tally in (self.run, self.round):
+            for tally in (self.run, self._recent):
                 tally.rates[users, csi].add(rate)

@@ -4,7 +4,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from tap_core import Encoder, Link
+from tap_core.calibration.flaws import RadioName
 from tap_core.encoding.inputs import MAX_WINDOW
+from tap_core.encoding.options import DEFAULT_TARGET_DB
+from tap_services import wire
 from tap_services.options import EncoderOptions, PrecoderOptions
 from tap_services.settings import BS_ADDRESS, UE_ADDRESS, Credentials, Listening, Settings
 
@@ -15,14 +19,16 @@ class Controls(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     scenario: Literal["uma", "umi", "inf"] = Field(default="uma", description="urban macro, urban micro or factory")
+    radio: RadioName = Field(default="rough", description="the BS's hardware: flawless, drifted, or never calibrated")
     snr_db: float = Field(default=20, ge=-30, le=100, description="the SNR of each CSI-RS sample, and of the data")
     speed_kmh: float = Field(default=3, ge=0, le=500, description="the UEs' speed")
     max_bits: int | None = Field(default=None, ge=32, le=2**20, description="the budget of a report")
+    target_nmse_db: float | None = Field(default=-20, description="the encoder's target, or none")
+    track: bool = Field(default=True, description="code each report against the last, if the method can")
+    loss: float = Field(default=0, ge=0, le=1, description="the share of reports that never reach the BS")
 
 
 class Scene(Controls, EncoderOptions):
-    target_nmse_db: float | None = Field(default=-20, description="the encoder's target, or none")
-    track: bool = Field(default=True, description="code each report against the last, if the method can")
     profile: Literal["nr", "wide"] = Field(default="nr", description="273 tones, 32 × 2 antennas; or 1620, 64 × 1")
     ues: int = Field(default=8, ge=1, le=100_000, description="how many UEs")
     cell_size: int = Field(default=4, ge=1, le=24, description="UEs that are precoded together")
@@ -30,7 +36,7 @@ class Scene(Controls, EncoderOptions):
     window: int = Field(default=4, ge=1, le=MAX_WINDOW, description="snapshots that the UE keeps")
     delay_ms: float = Field(default=0, ge=0, description="how old a report is when its precoder is used")
     predict: bool = Field(default=False, description="report the channel as it will be after that delay")
-    loss: float = Field(default=0, ge=0, le=1, description="the share of reports that never reach the BS")
+    blockage: float = Field(default=0.25, ge=0, le=1, description="the share of its way for which a path is blocked")
     subband: PositiveInt = Field(default=1, description="subcarriers that share a precoder")
     seed: NonNegativeInt = Field(default=0, description="fixes the noise, the losses and where each UE starts")
 
@@ -38,6 +44,25 @@ class Scene(Controls, EncoderOptions):
     @classmethod
     def _only_rays_track_by_default(cls, given: dict[str, Any]) -> dict[str, Any]:
         return {"track": given.get("method", "rays") == "rays"} | given
+
+    def check(self, link: Link) -> None:
+        """Raise what the UE would say to these options."""
+        Encoder(link, **wire.to_arguments(self.encoder_message))
+
+    @property
+    def controls(self) -> dict[str, Any]:
+        return self.model_dump(include=set(Controls.model_fields))
+
+    @property
+    def target_db(self) -> float | None:
+        """The target in force: an encoder with no limit at all has its default."""
+        is_limited = self.target_nmse_db is not None or self.max_bits or self.max_taps
+        return self.target_nmse_db if is_limited else DEFAULT_TARGET_DB
+
+    @property
+    def target(self) -> float:
+        """The same as a ratio, or 0."""
+        return 0 if self.target_db is None else 10 ** (self.target_db / 10)
 
     @property
     def noise_var(self) -> float:

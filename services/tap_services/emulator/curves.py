@@ -6,17 +6,20 @@ import numpy as np
 
 from tap_core import Link
 from tap_core.arrays import Complex, Floats
+from tap_core.paper import least_squares
 from tap_core.precoding import Precoder
 from tap_services.items import Result
 
 _OVERSAMPLING = 4
 _FLOOR_DB = -60
-_SHOWN_BAND_HZ = 25e6  # over the whole band, the fades of a long channel blur together
+_VISIBLE = 1e-4
+_DELAY_STEP_S = 100e-9  # so that the axis keeps still
+_SHOWN_BAND_HZ = 16e6  # over the whole band, the fades of a long channel blur together
 _ANGLES_DEG = np.linspace(-90, 90, 181)
 
 
 class Frame(NamedTuple):
-    """One report: the truth, and what the BS made of it."""
+    """One UE's true channel, and what the BS holds of it."""
 
     link: Link
     truth: Complex
@@ -33,9 +36,10 @@ class Frame(NamedTuple):
         profile = np.roll(_delay_profile(self.truth), _OVERSAMPLING * link.subcarriers // 8)
         delays_s = (np.arange(len(profile)) - len(profile) // 8) * link.period_s / len(profile)
         taps_s = (self.at_bs.delays_s - earliest_s) % link.period_s + earliest_s
-        profile /= profile.max()
-        visible = np.flatnonzero(profile > 1e-4)
-        shown = slice(max(visible[0] - 40, 0), visible[-1] + 40)
+        tap_powers = np.sum(np.mean(np.abs(least_squares(rebuilt, link, taps_s)) ** 2, axis=2), axis=1)
+        visible_s = np.append(delays_s[profile > _VISIBLE * profile.max()], taps_s)
+        first, last = np.floor(visible_s.min() / _DELAY_STEP_S), np.ceil(visible_s.max() / _DELAY_STEP_S)
+        shown = (first * _DELAY_STEP_S <= delays_s) & (delays_s <= last * _DELAY_STEP_S)
         perfect_beam = _beam(link, self.perfect_precoder)
         middle = np.abs(link.frequencies_hz) <= _SHOWN_BAND_HZ / 2
         return {
@@ -43,9 +47,9 @@ class Frame(NamedTuple):
             "true_db": _decibels(np.abs(truth[0, 0, middle]) ** 2),
             "rebuilt_db": _decibels(np.abs(rebuilt[0, 0, middle]) ** 2),
             "delay_ns": (1e9 * delays_s[shown]).round(1).tolist(),
-            "profile_db": _decibels(profile[shown]),
+            "profile_db": _decibels(profile[shown] / profile.max()),
             "tap_ns": (1e9 * taps_s).round(1).tolist(),
-            "tap_db": _decibels(np.interp(taps_s, delays_s, profile)),
+            "tap_db": _decibels(tap_powers / profile.max()),
             "angle_deg": _ANGLES_DEG.tolist(),
             "perfect_beam_db": _decibels(perfect_beam / perfect_beam.max()),
             "beam_db": _decibels(_beam(link, self.precoder) / perfect_beam.max()),
@@ -59,9 +63,10 @@ def _strongest_row(h: Complex) -> Complex:
 
 
 def _delay_profile(h: Complex) -> Floats:
-    tones = h.shape[-1]
-    response = np.fft.ifft(h * np.blackman(tones).astype(np.float32), _OVERSAMPLING * tones)
-    return np.asarray(np.mean(np.abs(response) ** 2, axis=(0, 1)), float)
+    """The power of the mean port at all UE antennas, scaled so that a lone tap peaks at its own."""
+    taper = np.blackman(h.shape[-1]).astype(np.float32)
+    response = np.fft.ifft(h * (taper / taper.sum()), _OVERSAMPLING * len(taper), norm="forward")
+    return np.asarray(np.sum(np.abs(response) ** 2, axis=(0, 1)) / h.shape[1], float)
 
 
 def _beam(link: Link, precoder: Precoder) -> Floats:
