@@ -2,6 +2,7 @@
 
 import math
 import secrets
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -63,6 +64,17 @@ class Encoder:
     def reset(self) -> None:
         """Start tracking afresh: the next report stands alone."""
         self._memory, self._first, self._epoch = NO_MEMORY, self._counter, 0
+
+    def set_limits(
+        self, *, target_nmse_db: float | None = None, max_bits: int | None = None, max_taps: int | None = None
+    ) -> None:
+        """Replace all three limits, from the next report on. Tracking goes on, unless `max_taps` falls."""
+        options = replace(self.options, target_nmse_db=target_nmse_db, max_bits=max_bits, max_taps=max_taps)
+        if options == self.options:
+            return
+        before, self.options, self._target = self.options, options.checked(self.link), options.target
+        if (max_taps or math.inf) < (before.max_taps or math.inf):
+            self.reset()  # an update need not drop the taps that the BS holds
 
     def encode(self, window: ArrayLike, noise_var: float | None = None, ahead: float = 0) -> Report:
         """Report the channel `ahead` snapshot intervals after the newest of `window` [time, rx, port, subcarrier].

@@ -103,3 +103,23 @@ def test_copies_old_epochs_and_refused_calls_do_not_confuse_a_decoder(channels):
     decoder.decode(twins[0])
     with pytest.raises(TrackingError, match="before the encoder started afresh"):
         decoder.decode(first)
+
+
+def test_limits_change_between_reports_and_tracking_goes_on(channels):
+    h = channels.waves(LINK, *np.random.default_rng(0).random((3, 6)) * [[600e-9], [1], [1]], np.ones((6, 2, 1)))
+    encoder, decoder = Encoder(LINK, track=True), Decoder(LINK)
+
+    def report_under(**limits):
+        encoder.set_limits(**limits)
+        report = encoder.encode(h[None], 0)
+        return report, quality.nmse_db(h, decoder.decode(report))
+
+    assert report_under()[0].bits > 100
+    report, error = report_under(target_nmse_db=-20, max_bits=40)
+    assert report.bits <= 40
+    assert error < -20
+    assert report_under(target_nmse_db=-35)[1] < -35
+    assert report_under(max_taps=2)[0].taps <= 2
+    with pytest.raises(TapError, match="max_bits"):
+        encoder.set_limits(max_bits=1)
+    assert encoder.options.max_taps == 2
