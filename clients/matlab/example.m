@@ -10,7 +10,8 @@ function example(varargin)
 
     report = tap.encode(link, H, 'target_nmse_db', -25);
     rebuilt = tap.decode(link, report);
-    [W, layers] = tap.precode(link, report, 'subband', 4, 'noise_var', 0.1);
+    carrier = struct('NStartGrid', 0, 'NSizeGrid', 52);  % or an nrCarrierConfig
+    [W, layers] = tap.precode(link, report, 'carrier', carrier, 'prgSize', 4, 'noise_var', 0.1);
 
     nmseDb = 20 * log10(norm(rebuilt(:) - H(:)) / norm(H(:)));
     fprintf('%d bits, NMSE %.1f dB, %d layers on %d PRGs\n', report.bits, nmseDb, layers, size(W, 3));

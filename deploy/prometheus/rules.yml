@@ -45,6 +45,15 @@ groups:
         annotations:
           summary: A service keeps refusing work at one of its limits. The refusals name the setting.
 
+      - alert: TapCallsAbandoned
+        expr: >
+          sum(rate(tap_ue_errors_total{reason="abandoned"}[1m])) > 0
+          or sum(rate(tap_bs_errors_total{reason="abandoned"}[1m])) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Callers keep giving up before their answers come. Add workers or a replica, or lengthen the timeouts.
+
       - alert: TapServiceDown
         expr: >
           (up{job=~"tap-(ue|bs)"} == 0 and max_over_time(up[1h]) == 1)

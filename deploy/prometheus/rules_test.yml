@@ -90,6 +90,13 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 5m, exp_samples: [{labels: '{alertname="TapAtLimit"}', value: 1}]}
 
+  - name: calls that pass their deadlines
+    interval: 10s
+    input_series:
+      - {series: 'tap_ue_errors_total{reason="abandoned"}', values: 0+5x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 5m, exp_samples: [{labels: '{alertname="TapCallsAbandoned"}', value: 1}]}
+
   - name: one replica of two dies
     interval: 10s
     input_series:

@@ -1,10 +1,11 @@
 """The UE and BS services, their client and the emulator."""
 
-from tap_services.client import Client, Stream
+from tap_services.client import Client
 from tap_services.errors import Reason, Refusal
 from tap_services.items import Delivery, Outputs, Result, Window
 from tap_services.options import EncoderOptions, PrecoderOptions
 from tap_services.settings import Credentials
+from tap_services.stream import Stream
 
 __all__ = [
     "Client",

@@ -1,5 +1,6 @@
 """From decoded reports to the channels and precoders that a caller asked for."""
 
+import math
 import time
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
@@ -10,7 +11,7 @@ import numpy as np
 from tap_core import Link, TapError, Taps, precoding
 from tap_core.arrays import Complex
 from tap_core.format.taps import MAX_REBUILT_TONES
-from tap_core.link import whole_number
+from tap_core.link import MAX_TONES, whole_number
 from tap_core.precoding import Precoder
 from tap_services import wire
 from tap_services.errors import OK
@@ -46,18 +47,17 @@ class Answerer:
 
     def __init__(self, message: types_pb2.Outputs, metrics: ServiceMetrics) -> None:
         whole_number("the count of subcarriers to rebuild on", len(message.subcarriers), 0, MAX_REBUILT_TONES)
-        self.kind = hash(message.SerializeToString())
         self._metrics = metrics
         self._wants_channel = message.channel
         self._subcarriers = np.array(message.subcarriers) if message.subcarriers else None
         self._precode = _precoder_function(message.precoder) if message.HasField("precoder") else None
+        self._padding = message.precoder.subband_offset
         self.is_multi_user = message.precoder.scheme in (types_pb2.SCHEME_ZF, types_pb2.SCHEME_RZF)
 
     def rebuilt_bytes(self, link: Link) -> int:
         """Never less than the link's own channel, because a few bytes may decode to taps of that size."""
-        return (
-            8 * link.rx * link.ports * max(link.subcarriers, 0 if self._subcarriers is None else len(self._subcarriers))
-        )
+        asked = 0 if self._subcarriers is None else len(self._subcarriers)
+        return 8 * link.rx * link.ports * (max(link.subcarriers, asked) + self._padding)
 
     def serve(self, channel: Channel) -> Served:
         """All of one UE's answer but a multi-user precoder."""
@@ -70,6 +70,7 @@ class Answerer:
         if self._wants_channel:
             wire.write_tensor(answer.channel, rebuilt)
             answer.delays_s.extend(channel.taps.delays_s.tolist())
+            answer.tap_powers.extend(np.square(abs(channel.taps.amplitudes), dtype=float).mean(axis=(1, 2)).tolist())
         if self._precode and not self.is_multi_user:
             wire.write_precoder(answer.precoder, self._timed_precoder(rebuilt))
         return Served(answer, channel.link, rebuilt if self.is_multi_user else None)
@@ -98,13 +99,23 @@ def _precoder_function(message: types_pb2.PrecoderOptions) -> Callable[[Complex]
     options = wire.to_arguments(message)
     if not {"scheme", "normalisation"} <= options.keys():
         raise TapError("a precoder needs a scheme and a normalisation")
-    scheme = options.pop("scheme")
+    scheme, subband = options.pop("scheme"), options.pop("subband", 1)
+    offset = whole_number("subband_offset", options.pop("subband_offset", 0), 0, min(max(subband - 1, 0), MAX_TONES))
     function, accepted = _SCHEMES[scheme]
-    if unused := options.keys() - accepted - {"normalisation", "subband"}:
+    if unused := options.keys() - accepted - {"normalisation"}:
         raise TapError(f"{scheme} has no use for {' or '.join(sorted(unused))}: leave it out")
     if scheme == "rzf" and "noise_var" not in options:
         raise TapError("rzf needs noise_var")
-    return partial(function, **options | {"subband": options.get("subband", 1) or None})
+    precode = partial(function, subband=subband or None, **options)
+    return (lambda h: precode(_padded(h, offset, subband))) if offset else precode
+
+
+def _padded(h: Complex, offset: int, subband: int) -> Complex:
+    """`h` after `offset` subcarriers of zeros, with the first subband's mean of Hᴴ·H unchanged."""
+    padded: Complex = np.concatenate([np.zeros((*h.shape[:-1], offset), h.dtype), h], axis=-1)
+    first = padded[..., :subband]
+    first *= math.sqrt(first.shape[-1] / (first.shape[-1] - offset))
+    return padded
 
 
 def _base_station_side(link: Link) -> Hashable:

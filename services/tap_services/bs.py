@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tap_core import Decoder, Link, Report
+from tap_services import uploads
 from tap_services.answers import Answerer, Channel, Served
 from tap_services.errors import Reason, Refusal, each
 from tap_services.metrics import ServiceMetrics
@@ -54,11 +55,11 @@ class BsService(Service):
         with self.call():
             cell, deliveries = (request.simulation, request.cell), request.deliveries
             self.check_batch(*cell, deliveries)
-            link, answerer = self.link(request.link), Answerer(request.outputs, self.metrics)
+            link, answerer = self._links.find(request.link, request.simulation), Answerer(request.outputs, self.metrics)
             self._check_rebuilt_size(answerer, [link] * len(deliveries))
 
             def prepare(delivery: bs_pb2.Delivery) -> _Job:
-                report = Report.unpack(delivery.report)
+                report = uploads.read_report(delivery.report, link)
                 decoder = self._take_decoder((*cell, delivery.ue), link, delivery.slot) if delivery.ue else None
                 return _Job(delivery, report, decoder or Decoder(link))
 
@@ -78,11 +79,15 @@ class BsService(Service):
                 return served
 
             jobs = each(prepare, deliveries)
-            decoded = await self._workers.each(read, jobs, kind=(link, answerer.kind))
+            decoded = await self._workers.each(read, jobs)
             for job, outcome in zip(jobs, decoded, strict=True):
                 if isinstance(job, _Job) and isinstance(outcome, Refusal):
                     self._return_decoder((*cell, job.delivery.ue), job.decoder)
-            return bs_pb2.DecodeResponse(answers=await self._answers(answerer, each(keep, decoded)))
+            answers = await self._answers(answerer, each(keep, decoded))
+            for delivery, answer in zip(deliveries, answers, strict=True):
+                if answer.status.code == types_pb2.CODE_STALE and (held := self._held.get((*cell, delivery.ue))):
+                    answer.slot = held.channel.slot
+            return bs_pb2.DecodeResponse(answers=answers)
 
     async def query(self, request: bs_pb2.QueryRequest) -> bs_pb2.QueryResponse:
         with self.call():
@@ -103,11 +108,12 @@ class BsService(Service):
             channels = each(find, request.subjects)
             links = [found.link for found in channels if isinstance(found, Channel)]
             self._check_rebuilt_size(answerer, links)
-            served = await self._workers.each(answerer.serve, channels, kind=(frozenset(links), answerer.kind))
+            served = await self._workers.each(answerer.serve, channels)
             return bs_pb2.QueryResponse(answers=await self._answers(answerer, served))
 
     async def release(self, request: bs_pb2.ReleaseChannelsRequest) -> bs_pb2.ReleaseChannelsResponse:
         with self.call():
+            self._links.release(request.simulation)
             return bs_pb2.ReleaseChannelsResponse(released=self._held.release(request.simulation))
 
     def _held_before(self, key: Key, slot: int) -> _Held | None:
@@ -137,8 +143,7 @@ class BsService(Service):
     async def _answers(self, answerer: Answerer, outcomes: Sequence[Served | Refusal]) -> list[types_pb2.Answer]:
         group = [served for served in outcomes if isinstance(served, Served)]
         if answerer.is_multi_user and group:
-            kind = group[0].link, answerer.kind, len(group)
-            (failure,) = await self._workers.each(answerer.precode_together, [group], kind)
+            (failure,) = await self._workers.each(answerer.precode_together, [group])
             if failure:
                 outcomes = [failure if isinstance(served, Served) else served for served in outcomes]
         return [served.answer if isinstance(served, Served) else self._refused(served) for served in outcomes]

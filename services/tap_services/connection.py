@@ -19,7 +19,7 @@ _OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 250),
     ("grpc.dns_min_time_between_resolutions_ms", 500),
-    # A stream has no deadline, so pings find out that its service has vanished.
+    # Pings find out that a service has vanished, sooner than a long timeout would.
     ("grpc.keepalive_time_ms", PING_MS),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.use_local_subchannel_pool", 1),

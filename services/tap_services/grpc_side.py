@@ -1,5 +1,6 @@
 """Serve a `Service` over gRPC, with the standard health and reflection services."""
 
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractContextManager
 from typing import Any, NoReturn, TypeAlias
@@ -11,6 +12,8 @@ from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from tap_core import TapError
+from tap_services import wire
 from tap_services.connection import PING_MS, read_pem
 from tap_services.errors import NEEDS_TOKEN, Reason, Refusal
 from tap_services.service import Service
@@ -61,6 +64,7 @@ def new_server(settings: ServiceSettings, interceptors: list[grpc.aio.ServerInte
         ("grpc.server.max_pending_requests", _MAX_ARRIVALS),
         ("grpc.server.max_pending_requests_hard_limit", _MAX_ARRIVALS),
         ("grpc.max_receive_message_length", settings.max_message_mib * MIB),
+        ("grpc.server_handshake_timeout_ms", math.ceil(1000 * settings.stall_s)),
         ("grpc.so_reuseport", 0),  # or a second service would silently share the port
         ("grpc.keepalive_time_ms", 2 * PING_MS),  # frees the streams of clients that vanished
         ("grpc.http2.min_ping_interval_without_data_ms", PING_MS // 2),
@@ -90,8 +94,11 @@ def _handler(
     async def answer(step: Step, data: bytes) -> bytes:
         try:
             request = request_type.FromString(data)
+            wire.check_known(request)
         except DecodeError:
             raise service.refuse(Refusal(Reason.INVALID_ARGUMENT, f"this is no {method.input_type.name}")) from None
+        except TapError as error:
+            raise service.refuse(error) from None
         return (await step(request)).SerializeToString()
 
     async def unary(data: bytes, context: Context) -> bytes:

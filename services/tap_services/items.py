@@ -26,7 +26,7 @@ class Window:
     noise_var: float | None = None
     ahead: float = 0
     slot: int | None = None
-    """The caller's clock, never decreasing. Left out, the client counts."""
+    """The caller's clock, never decreasing. Left out, the client reads its own."""
     withhold: bool = False
     """Do not forward the report: the caller delivers it, or loses it."""
     restart: bool = False
@@ -58,6 +58,9 @@ class Outputs:
             precoder=self.precoder.precoder_message if self.precoder else None,
             subcarriers=None if self.subcarriers is None else np.ravel(self.subcarriers).tolist(),
         )
+
+
+NO_OUTPUTS = Outputs()
 
 
 class Result:
@@ -95,6 +98,12 @@ class Result:
     def delays_s(self) -> Floats:
         self._require(self._answer.HasField("channel"), "channel")
         return np.array(self._answer.delays_s)
+
+    @property
+    def tap_powers(self) -> Floats:
+        """For each of `delays_s`, the mean of |amplitude|² over the antennas at both ends."""
+        self._require(self._answer.HasField("channel"), "channel")
+        return np.array(self._answer.tap_powers)
 
     @cached_property
     def precoder(self) -> Precoder:

@@ -25,8 +25,11 @@ class Metrics:
         self.role = role
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        errors = self.counter("errors", "Calls and items that were refused.", "reason")
+        errors = self.counter(
+            "errors", "Calls and items that were refused, and calls that their callers gave up.", "reason"
+        )
         self._errors = {reason: errors.labels(reason) for reason in Reason}
+        self._abandoned = errors.labels("abandoned")
 
     def counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"tap_{self.role}_{name}", meaning, labels, registry=self.registry)
@@ -39,6 +42,10 @@ class Metrics:
 
     def count_refusal(self, reason: Reason) -> None:
         self._errors[reason].inc()
+
+    def count_abandoned(self) -> None:
+        """A call in progress passed its deadline, or its caller hung up."""
+        self._abandoned.inc()
 
 
 class ServiceMetrics(Metrics):

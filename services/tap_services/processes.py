@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -48,6 +49,8 @@ class ServiceProcess:
     def __exit__(self, *_: object) -> None:
         with self.process:
             self.process.terminate()
+            if sys.platform != "win32":
+                self.process.send_signal(signal.SIGCONT)  # a suspended process would never see the first signal
 
 
 @contextmanager

@@ -11,12 +11,10 @@ from typing import Any, ClassVar, Protocol
 from google.protobuf.descriptor import ServiceDescriptor
 
 from tap_core import Link, TapError
-from tap_services import wire
 from tap_services.errors import Reason, Refusal, refusal_for
+from tap_services.links import Links
 from tap_services.metrics import ServiceMetrics
-from tap_services.settings import Limits
-from tap_services.store import Store
-from tap_services.v1 import types_pb2
+from tap_services.settings import ServiceSettings
 from tap_services.workers import Workers
 
 MIN_SIMULATION, MAX_NAME = 16, 128
@@ -35,13 +33,13 @@ class Service(ABC):
 
     contract: ClassVar[ServiceDescriptor]
 
-    def __init__(self, limits: Limits, metrics: ServiceMetrics) -> None:
+    def __init__(self, limits: ServiceSettings, metrics: ServiceMetrics) -> None:
         self.limits = limits
         self.metrics = metrics
         self.is_ready = False
         self._calls = 0
         self._stream_steps = 0
-        self._links: Store[Link] = Store("links", "max_links", limits, metrics)
+        self._links = Links(limits, metrics)
         self._workers = Workers(limits.workers, metrics.stage["queue"])
         metrics.gauge("calls_in_progress", "Calls and stream steps that are being served.").set_function(
             lambda: self._calls + self._stream_steps
@@ -76,6 +74,9 @@ class Service(ABC):
             if not in_stream:
                 self.check_limit("max_calls", self._calls, "calls in progress", "send fewer at once")
             yield
+        except asyncio.CancelledError:
+            self.metrics.count_abandoned()
+            raise
         except Exception as error:
             raise self.refuse(error) from None
         finally:
@@ -116,14 +117,6 @@ class Service(ABC):
                 f"named UEs need a simulation id of at least {MIN_SIMULATION} characters, such as a UUID, "
                 "which keeps them apart from other callers' UEs"
             )
-
-    def link(self, message: types_pb2.Link) -> Link:
-        key = (message.SerializeToString(),)
-        link = self._links.get(key)
-        if link is None:
-            link = wire.read_link(message)
-            self._links.put(key, link, len(key[0]) + link.indices.nbytes)
-        return link
 
 
 def state_size(link: Link, taps: int) -> int:

@@ -93,6 +93,7 @@ class Listening(BaseModel):
     host_names: list[str] = Field(
         default=[], description="names besides localhost that HTTP answers to, when there is no TLS or token"
     )
+    stall_s: float = Field(default=10, gt=0, le=86400, description="how long a connection may keep the process waiting")
 
     @property
     def is_guarded(self) -> bool:
@@ -137,7 +138,6 @@ class Limits(BaseModel):
     max_state_mib: PositiveInt = Field(default=4096, description="the size of each kind of state")
     max_links: PositiveInt = Field(default=256, description="different links in use")
     idle_s: float = Field(default=60, ge=0, description="at a limit, state unused for this long is evicted")
-    stall_s: float = Field(default=10, gt=0, description="how long the body of an HTTP request may pause")
     drain_s: float = Field(default=8, ge=0, description="how long calls in progress may take after SIGTERM")
 
 

@@ -73,6 +73,10 @@ class Store(Generic[V]):
         self._size -= entry.size
         return entry.value
 
+    def items(self) -> list[tuple[Key, V]]:
+        """The least recently used come first. Looking does not count as use."""
+        return [(key, entry.value) for key, entry in self._entries.items()]
+
     def release(self, owner: Hashable) -> int:
         keys = [key for key in self._entries if key[0] == owner]
         for key in keys:

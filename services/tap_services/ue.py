@@ -97,6 +97,7 @@ class UeService(Service):
 
     async def release(self, request: ue_pb2.ReleaseEncodersRequest) -> ue_pb2.ReleaseEncodersResponse:
         with self.call():
+            self._links.release(request.simulation)
             return ue_pb2.ReleaseEncodersResponse(released=self._encoders.release(request.simulation))
 
     async def _encode(
@@ -104,9 +105,9 @@ class UeService(Service):
     ) -> None:
         self.check_batch(request.simulation, request.cell, request.windows)
         simulation, windows = request.simulation, list(request.windows)
-        if self._bs is None and _wants_outputs(request.outputs):
+        if self._bs is None and wire.wants_outputs(request.outputs):
             raise TapError("this UE forwards to no BS, so it has no outputs: start it with --bs")
-        link, options = self.link(request.link), wire.to_arguments(request.encoder)
+        link, options = self._links.find(request.link, simulation), wire.to_arguments(request.encoder)
         track, setup = request.encoder.track, (link, request.cell, *options.items())
         unused = [Encoder(link, **options)]  # bad options fail the call before any UE's state is touched
 
@@ -122,8 +123,7 @@ class UeService(Service):
             return _Job(window.ue, samples, window.noise_var if window.HasField("noise_var") else None, ahead, encoder)
 
         jobs = each(prepare, windows)
-        tasks = frozenset((len(job.samples), bool(job.ahead)) for job in jobs if isinstance(job, _Job))
-        reports = await self._workers.each(self._run_encoder, jobs, kind=(link, tasks, *options.items()))
+        reports = await self._workers.each(self._run_encoder, jobs)
         results = [response.results.add() for _ in windows]
         for window, report, result in zip(windows, reports, results, strict=True):
             self._record(report, request.encoder, window.slot, result)
@@ -179,7 +179,7 @@ class UeService(Service):
         self, request: ue_pb2.EncodeRequest, windows: Sequence[ue_pb2.Window], results: Sequence[ue_pb2.EncodeResult]
     ) -> None:
         """Send the BS the reports that it has a use for, and put its answers in their results."""
-        everyone = _wants_outputs(request.outputs)
+        everyone = wire.wants_outputs(request.outputs)
         sent = [
             (window, result)
             for window, result in zip(windows, results, strict=True)
@@ -203,10 +203,6 @@ class UeService(Service):
             if refusal := Refusal.from_status(answer.status):
                 self.metrics.count_refusal(refusal.reason)
         self.metrics.stage["forward"].observe(time.perf_counter() - start)
-
-
-def _wants_outputs(outputs: types_pb2.Outputs) -> bool:
-    return outputs.channel or outputs.HasField("precoder")
 
 
 def _fills_budget(report: Report, options: ue_pb2.EncoderOptions) -> bool:

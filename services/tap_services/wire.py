@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
+from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import Message
+from google.protobuf.unknown_fields import UnknownFieldSet
 from numpy.typing import ArrayLike
 
 from tap_core import Link, Report, TapError
@@ -85,6 +88,26 @@ def read_precoder(message: types_pb2.Precoder) -> Precoder:
     return Precoder(read_tensor(message.weights), message.subband)
 
 
+def wants_outputs(outputs: types_pb2.Outputs) -> bool:
+    return outputs.channel or outputs.HasField("precoder")
+
+
+def check_known(message: Message) -> None:
+    """Refuse the fields of another version of the contract, which protobuf would pass over in silence."""
+    if unknown := UnknownFieldSet(message):
+        problem = f"{message.DESCRIPTOR.name} has no field {unknown[0].field_number} in this version of the contract"
+        raise TapError(f"{problem}: leave it out, or update the service")
+    for name in _nested_fields(message.DESCRIPTOR):
+        nested = getattr(message, name)
+        for part in [nested] if isinstance(nested, Message) else nested:
+            check_known(part)
+
+
+@cache
+def _nested_fields(descriptor: Descriptor) -> list[str]:
+    return [field.name for field in descriptor.fields if field.message_type]
+
+
 def to_arguments(message: Message) -> dict[str, Any]:
     """The fields that are set, as keyword arguments: the enum value EFFORT_BEST becomes "best"."""
     arguments = {}
@@ -103,9 +126,14 @@ def from_arguments(kind: type[M], arguments: Mapping[str, Any]) -> M:
     fields = kind.DESCRIPTOR.fields_by_name
     message = kind()
     for name, value in arguments.items():
-        spelt = f"{name}_{value}".upper() if value is not None and fields[name].enum_type else value
+        if value is None:
+            continue
         try:
-            message.MergeFrom(kind(**{name: spelt}))
-        except (TypeError, ValueError):
+            if isinstance(value, list):
+                getattr(message, name).extend(value)
+            else:
+                choices = fields[name].enum_type
+                setattr(message, name, choices.values_by_name[f"{name}_{value}".upper()].number if choices else value)
+        except (KeyError, TypeError, ValueError):
             raise TapError(f"{name} cannot be {value!r}: it is out of range or of the wrong type") from None
     return message

@@ -64,6 +64,28 @@ def test_alerts_tell_the_causes_apart(need):
     subprocess.run([need("promtool"), "test", "rules", ROOT / "deploy/prometheus/rules_test.yml"], check=True)
 
 
+def test_before_the_first_report_the_dashboard_shows_no_age_and_no_nan(need, tmp_path):
+    idle = (
+        "tap_bs_last_report_timestamp_seconds",
+        "tap_ue_report_bits_count",
+        'tap_ue_missed_targets_total{cause="noise"}',
+        'tap_ue_estimated_snr_ratio_bucket{le="1"}',
+        'tap_ue_estimated_snr_ratio_bucket{le="+Inf"}',
+    )
+    panels = {panel["title"]: panel for panel in DASHBOARD["panels"]}
+    queries = [
+        panels[title]["targets"][0]["expr"] for title in ("Since the last report", "Targets missed", "Median SNR")
+    ]
+    case = {
+        "interval": "10s",
+        "input_series": [{"series": series, "values": "0x30"} for series in idle],
+        "promql_expr_test": [{"expr": query, "eval_time": "5m", "exp_samples": []} for query in queries],
+    }
+    test = {"rule_files": [str(ROOT / "deploy/prometheus/rules.yml")], "tests": [case]}
+    (tmp_path / "idle.yml").write_text(yaml.safe_dump(test))
+    subprocess.run([need("promtool"), "test", "rules", tmp_path / "idle.yml"], check=True)
+
+
 def test_metrics_follow_prometheus_conventions_but_for_counting_bits(need, services, http):
     for service, role in zip(services, ("ue", "bs"), strict=True):
         text = http.get(f"{service.url}/metrics").text

@@ -1,11 +1,12 @@
 """Through the services, every feature gives what the library gives."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from tap_core import Decoder, Encoder, Link, precoding, quality
+from tap_core import Decoder, Encoder, Link, TapError, precoding, quality
 from tap_core.link.profiles import PROFILES
 from tap_services import Delivery, EncoderOptions, Outputs, PrecoderOptions, Reason, Refusal, Window
 from tap_services.emulator.channels import Channels
@@ -38,7 +39,9 @@ def test_reports_and_channels_are_the_librarys(client, link, window, options, ar
     report = Encoder(link, **options).encode(samples, **arguments)
     assert result.report == report
     assert np.array_equal(result.channel, Decoder(link).decode(report))
-    assert np.array_equal(result.delays_s, Decoder(link).read(report).delays_s)
+    taps = Decoder(link).read(report)
+    assert np.array_equal(result.delays_s, taps.delays_s)
+    np.testing.assert_allclose(result.tap_powers, np.mean(abs(taps.amplitudes) ** 2, axis=(1, 2)), rtol=1e-5)
     assert np.array_equal(client.query(["a"], CHANNEL)[0].channel, result.channel)
 
 
@@ -85,6 +88,16 @@ def test_precoders_are_the_librarys(client, window, options):
     expected = scheme(channels, **arguments).weights if together else [scheme(h, **arguments).weights for h in channels]
     for results in (at_once, later):
         np.testing.assert_allclose([result.precoder.weights for result in results], expected, atol=1e-6)
+
+
+def test_a_short_first_subband_is_precoded_as_if_it_stood_alone(client, window):
+    options = {"normalisation": "total", "noise_var": 0.3, "max_rank": 1}
+    outputs = Outputs(channel=True, precoder=PrecoderOptions(scheme="rzf", subband=4, subband_offset=3, **options))
+    results = client.encode([Window(window(ue)) for ue in range(3)], outputs=outputs)
+    parts = np.split(np.stack([result.channel for result in results]), [1], axis=-1)
+    expected = np.concatenate([precoding.rzf(part, subband=4, **options).weights for part in parts], axis=-1)
+    overlaps = np.sum([result.precoder.weights for result in results] * expected.conj(), axis=2)
+    np.testing.assert_allclose(abs(overlaps), 1 / 3, atol=1e-5)
 
 
 def test_ues_with_different_layers_are_zero_forced_without_those_unknown(client, window):
@@ -161,6 +174,35 @@ def test_an_old_report_never_replaces_or_stands_in_for_a_newer_one(client, conne
     other.release()
     other.decode([Delivery(old, "a", slot=7)])
     assert client.query(["a"], CHANNEL)[0].refusal.reason is Reason.STALE
+
+
+def test_clients_that_share_a_simulation_take_turns(client, connect, window):
+    newer = connect(simulation=client.simulation)
+    for step, sender in enumerate([client, newer, client, newer, client]):
+        assert sender.encode([Window(window(0, step), "a")], TRACKING)[0].refusal is None
+        assert quality.nmse_db(window(0, step)[0], newer.query(["a"], CHANNEL)[0].channel) < -19
+
+
+def test_a_client_catches_up_with_one_whose_clock_is_ahead(client, window):
+    client.encode([Window(window(), "a", slot=time.time_ns() + 3600 * 10**9)])
+    refused, served = (client.encode([Window(window(), "a")])[0].refusal for _ in range(2))
+    assert (refused.reason, served) == (Reason.STALE, None)
+
+
+def test_a_changed_copy_of_options_is_not_taken_for_the_original(client, window):
+    options = EncoderOptions(max_bits=400)
+    assert client.encode([Window(window())], options)[0].report.bits > 64
+    assert client.encode([Window(window())], options.model_copy(update={"max_bits": 64}))[0].report.bits <= 64
+    with pytest.raises(TapError, match="no option called maxbits"):
+        client.encode([Window(window())], options.model_copy(update={"maxbits": 64}))
+
+
+def test_a_stream_never_gives_one_steps_results_as_anothers(client, link, window):
+    with client.stream(depth=1) as stream:
+        stream.send([Window(window(0), "a")])
+        with pytest.raises(TapError, match="in flight"):
+            stream.encode([Window(window(1), "a")])
+        assert stream.receive()[0].report == Encoder(link).encode(window(0))
 
 
 def test_a_stream_keeps_each_ues_window(client, link, window):

@@ -1,3 +1,4 @@
+import io
 import json
 import uuid
 
@@ -18,7 +19,7 @@ def tensor(response):
 def test_encode_decode_and_precode_match_the_library(services, http, link, window, data_type):
     ue, bs = services
     samples = window(depth=3).astype(data_type)
-    options = {"max_bits": 400, "ahead": 1, "data_type": data_type}
+    options = {"max_bits": 400, "ahead": 1, "data_type": data_type, "shape": "3,2,16,48"}
     encoded = http.post(f"{ue.url}/v1/encode", params=LINK | options, content=samples.tobytes())
     report = Encoder(link, max_bits=400).encode(samples, ahead=1)
     assert Report.unpack(encoded.content) == report
@@ -52,11 +53,10 @@ def test_named_ues_are_forwarded_and_precoded_together(services, http, window):
 @pytest.mark.parametrize(
     ("service", "path", "extra", "cause"),
     [
-        (0, "encode", {}, "has 5 bytes"),
         (0, "encode", {"maxbits": 100}, "maxbits"),
         (0, "encode", {"max_bits": -1}, "max_bits"),
         (0, "encode", {"indices": "1,x"}, "indices"),
-        (1, "decode", {}, "checksum"),
+        (0, "encode", {"shape": "1,0"}, "shape"),
         (1, "precode", {"scheme": "svd"}, "normalisation"),
     ],
 )
@@ -65,6 +65,55 @@ def test_bad_input_is_a_400_with_its_cause(services, http, service, path, extra,
     assert response.status_code == 400
     assert response.json()["reason"] == "invalid_argument"
     assert cause in response.json()["message"]
+
+
+def saved(array, save=np.save):
+    save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("stored", [np.asarray, np.asfortranarray, lambda samples: samples.astype(">c16")])
+def test_npy_goes_in_and_comes_out(services, http, link, window, stored):
+    samples = window(depth=2)
+    encoded = http.post(f"{services[0].url}/v1/encode", params=LINK, content=saved(stored(samples)))
+    assert Report.unpack(encoded.content) == Encoder(link).encode(samples)
+    assert json.loads(encoded.headers["tap-shape"]) == [2, *link.shape]
+    decoded = http.post(f"{services[1].url}/v1/decode", params=LINK | {"format": "npy"}, content=encoded.content)
+    assert np.array_equal(np.load(io.BytesIO(decoded.content)), Decoder(link).decode(Report.unpack(encoded.content)))
+
+
+def test_a_wrong_body_gets_its_real_cause(services, http, link, window):
+    one, two = window(), window(depth=2)
+    report, shape = Encoder(link).encode(one), {"shape": "2,2,16,48"}
+    form = b'--boundary\r\nContent-Disposition: form-data; name="file"\r\n\r\n' + one.tobytes()
+    for path, body, extra, cause in [
+        ("encode", b"", {}, "no body"),
+        ("encode", one.tobytes(), {"rx": 1}, "check rx"),
+        ("encode", one.tobytes(), {"rx": 1, "shape": "1,2,16,48"}, "1 rx"),
+        ("encode", two.tobytes(), {}, "give the body's shape"),
+        ("encode", one.astype(complex).tobytes(), {}, "would fit complex128"),
+        ("encode", two.tobytes(), shape | {"data_type": "complex128"}, "would fit complex64"),
+        ("encode", two.real.tobytes(), shape, "would fit float32"),
+        ("encode", two.astype(">c8").tobytes(), shape, "not little-endian complex64"),
+        ("encode", saved(one), {"rx": 1}, "1 rx"),
+        ("encode", saved(one), shape, "has shape [1, 2, 16, 48]"),
+        ("encode", saved(one.real), {}, "holds float32"),
+        ("encode", saved(np.array([None])), {}, "holds object"),
+        ("encode", saved(one)[:-8], {}, "cut or damaged"),
+        ("encode", saved(one)[:20], {}, "cut or damaged"),
+        ("encode", saved(one, np.savez), {}, ".npz"),
+        ("encode", b"1+2j, 3+4j\r\n", {}, "this is text"),
+        ("encode", form, {}, "curl -F"),
+        ("encode", report.pack(), {}, "a packed report, not a channel"),
+        ("decode", one.tobytes(), {}, "a channel, by its size"),
+        ("decode", saved(one), {}, "a .npy array, not a packed report"),
+        ("decode", b'{"reason": "stale"}', {}, "this is text"),
+        ("decode", report.pack()[:-1], {}, "checksum"),
+        ("decode", bytes(report), {}, "bare payload"),
+    ]:
+        response = http.post(f"{services[path == 'decode'].url}/v1/{path}", params=LINK | extra, content=body)
+        assert response.status_code == 400
+        assert cause in response.json()["message"]
 
 
 def test_no_metric_label_holds_a_callers_text(services, client, http, window):
@@ -81,4 +130,4 @@ def test_openapi_gives_the_type_that_is_served(services, http, path):
     documented = http.get(f"{services[0].url}/openapi.json").json()["paths"][path]["get"]["responses"]
     served = http.get(services[0].url + path).headers["content-type"].partition(";")[0]
     assert list(documented["200"]["content"]) == [served]
-    assert list(documented["4XX"]["content"]) == ["application/json"]
+    assert list(documented["403"]["content"]) == ["application/json"]

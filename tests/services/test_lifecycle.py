@@ -1,5 +1,6 @@
 """Starting, overload, stopping and coming back."""
 
+import signal
 import subprocess
 import sys
 import threading
@@ -7,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
+import httpx
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
-from tap_core import quality
+from tap_core import Encoder, quality
 from tap_services import Credentials, EncoderOptions, Outputs, Reason, Refusal, Window, connection
 from tap_services.errors import OK
 from tap_services.processes import read_metrics
@@ -81,6 +83,34 @@ def test_overload_is_refused_and_sigterm_drains(slow_bs, start, connect, http, w
         slow_bs.may_answer.set()
         assert in_progress.result()[0].refusal is None
     assert ue.process.wait(60) == 0
+
+
+def test_a_call_that_is_given_up_is_counted_and_never_answers_for_the_next(
+    slow_bs, start, connect, http, link, window, eventually
+):
+    ue = start("ue", "--bs", slow_bs.address, "--stall-s", "0.2").wait_until_ready()
+    stream, held_up = connect(ue=ue).stream(1), [Window(window(0), "a")]
+
+    def press_ctrl_c():
+        assert slow_bs.is_called.wait(60)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    threading.Thread(target=press_ctrl_c).start()
+    with pytest.raises(KeyboardInterrupt):
+        stream.encode(held_up)
+    hasty = connect(ue=ue, timeout_s=1)
+    for encode in (hasty.stream(1).encode, hasty.encode):
+        with pytest.raises(Refusal) as caught:
+            encode(held_up)
+        assert caught.value.reason is Reason.UNAVAILABLE
+    given = {"subcarriers": 12, "spacing_hz": 1, "cols": 1, "ue": "a", "simulation": hasty.simulation}
+    with pytest.raises(httpx.ReadTimeout):  # by the caller's patience, not by stall_s
+        http.post(f"{ue.url}/v1/encode", params=given, content=bytes(96), timeout=1)
+    eventually(lambda: read_metrics(ue.url)['tap_ue_errors_total{reason="abandoned"}'] == 4)
+    assert read_metrics(ue.url)["tap_ue_calls_in_progress"] == 0
+
+    slow_bs.may_answer.set()
+    assert stream.encode([Window(window(1), "a")])[0].report == Encoder(link).encode(window(1))
 
 
 def test_tracking_recovers_when_either_end_restarts(start, connect, window, eventually):

@@ -1,6 +1,7 @@
 """The MATLAB client in GNU Octave, and the C++ client, against the running services."""
 
 import re
+import socket
 import subprocess
 from pathlib import Path
 
@@ -51,6 +52,48 @@ def test_matlab_gets_the_librarys_results_in_the_toolboxs_layouts(octave, rx, ve
     assert np.array_equal(out["rebuilt"].reshape(-1, rx, link.ports), rebuilt.transpose(2, 0, 1))
     np.testing.assert_allclose(out["W"], precoding.svd(rebuilt, normalisation="total", subband=4).weights, atol=1e-6)
     np.testing.assert_allclose(np.linalg.norm(out["unit"], axis=1), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("start", [0, 3, 10])
+def test_matlabs_groups_count_from_common_resource_block_0(octave, start):
+    link, blocks, size = Link(48, 180e3, cols=4), 24, 4
+    h = Channels("umi", link, 1, 0).channel(0, 0)
+    _, out = octave(
+        """link = tap.configure(48, 180e3, [4 1 1], 'ue', ue, 'bs', bs); report = tap.encode(link, H);
+        W = tap.precode(link, report, 'carrier', carrier, 'prgSize', 4, 'max_rank', 1)""",
+        H=h.transpose(2, 0, 1)[:, None],
+        carrier={"NStartGrid": start, "NSizeGrid": blocks},
+    )
+    rebuilt, groups = Decoder(link).decode(Encoder(link).encode(h[None])), (start + np.arange(48) // 2) // size
+    assert out["W"].shape == (1, 4, groups[-1] + 1)
+    for group in set(groups):
+        expected = precoding.svd(rebuilt[..., groups == group], normalisation="total", subband=None).weights
+        assert abs(np.vdot(out["W"][..., group], expected)) == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("shell", ["tcsh", "sh"])
+def test_matlab_works_under_any_shell_and_what_it_prints(octave, need, tmp_path, monkeypatch, shell):
+    """MATLAB's `system` runs the user's shell. Octave's runs sh, so a stand-in hands the command on."""
+    (tmp_path / "system.m").write_text(f"""function [status, printed] = system(command)
+        assert(isempty(regexp(command, '[^\\w /.-]', 'once')));
+        file = fopen('command', 'w'); fprintf(file, 'echo Welcome 404\\n%s\\necho Bye\\n', command); fclose(file);
+        [status, printed] = builtin('system', '{need(shell)} -f command');
+    end""")
+    (temporary := tmp_path / "it's $odd! here").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        _, out = octave(
+            """attempt = @(ue) tap.encode(tap.configure(12, 1e3, [1 1 1], 'ue', ue), ones(12, 1));
+            met = attempt(ue).targetMet;
+            try, attempt(away); catch problem, unreachable = problem.message; end;
+            try, attempt([ue '/elsewhere']); catch problem, wrong = problem.message; end; clear attempt problem""",
+            away=f"http://127.0.0.1:{closed.getsockname()[1]}",
+        )
+    assert (tmp_path / "command").exists()
+    assert out["met"]
+    assert re.fullmatch(r"Cannot reach \S+ curl: \(7\) [^\n]*", out["unreachable"][0])
+    assert "it answered 404" in out["wrong"][0]
 
 
 def test_the_matlab_example(octave):

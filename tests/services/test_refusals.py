@@ -1,5 +1,7 @@
 """Bad input and limits: a quick refusal that names the cause, and no harm to anyone else."""
 
+import socket
+from contextlib import ExitStack
 from http.client import HTTPConnection
 
 import grpc
@@ -21,6 +23,7 @@ from tap_services import (
 )
 from tap_services.processes import read_metrics, running_link
 from tap_services.v1 import types_pb2, ue_pb2, ue_pb2_grpc
+from tap_services.web.connections import MAX_WAITING
 
 CHANNEL = Outputs(channel=True)
 
@@ -128,6 +131,15 @@ def test_other_clients_get_invalid_argument(channel, fields, cause):
     assert caught.value.code() is grpc.StatusCode.INVALID_ARGUMENT
 
 
+@pytest.mark.parametrize("part", ["", ".link", ".encoder", ".windows[0]", ".outputs.precoder"])
+def test_fields_of_a_later_contract_are_refused_not_ignored(channel, link, part):
+    request = ue_pb2.EncodeRequest(link=wire.link_message(link), windows=[{}])
+    eval(f"request{part}").MergeFromString(b"\x98\x06\x01")  # field 99 is 1
+    with pytest.raises(grpc.RpcError, match="has no field 99") as caught:
+        ue_pb2_grpc.UeServiceStub(channel).Encode(request)
+    assert caught.value.code() is grpc.StatusCode.INVALID_ARGUMENT
+
+
 def test_a_tensor_that_belies_its_shape_is_refused(channel, link):
     tensor = types_pb2.Tensor(data_type=types_pb2.DATA_TYPE_COMPLEX64, shape=[2**32 - 1] * 4, data=bytes(8))
     request = ue_pb2.EncodeRequest(link=wire.link_message(link), windows=[{"samples": tensor}])
@@ -174,12 +186,16 @@ def test_a_full_service_turns_newcomers_away_and_keeps_the_rest(limited, window)
     assert client.encode([Window(window(), "c")], EncoderOptions(track=True))[0].refusal is None
 
 
-def test_the_link_limit(limited, window):
-    limited().encode([Window(window())])
-    limited(Link(48, 1e3, rx=2, cols=16)).encode([Window(window())])
-    reason, message = refusal(limited(Link(48, 2e3, rx=2, cols=16)).encode, [Window(window())])
-    assert reason is Reason.RESOURCE_EXHAUSTED
-    assert "max_links" in message
+def test_the_link_limit_until_all_of_a_links_users_are_released(limited, window):
+    sharers, newcomer = [limited(), limited()], limited(Link(48, 2e3, rx=2, cols=16))
+    for client in (*sharers, limited(Link(48, 1e3, rx=2, cols=16))):
+        client.encode([Window(window())], outputs=CHANNEL)
+    for client in sharers:
+        reason, message = refusal(newcomer.encode, [Window(window())])
+        assert reason is Reason.RESOURCE_EXHAUSTED
+        assert "max_links" in message
+        client.release()
+    assert newcomer.encode([Window(window())], outputs=CHANNEL)[0].refusal is None
 
 
 def test_the_stream_limit_and_a_closed_streams_state(limited, small_services, window, eventually):
@@ -209,3 +225,26 @@ def test_a_half_sent_body_gives_up_its_place(small_services):
         assert b"stall_s" in response.read()
     upload.close()
     assert read_metrics(small_services[0].url)["tap_ue_calls_in_progress"] == 0
+
+
+def connect_to(service):
+    host, port = service.url.removeprefix("http://").split(":")
+    return socket.create_connection((host, port), timeout=60)
+
+
+def test_a_connection_without_a_whole_request_is_closed(small_services):
+    starts = b"", b"GET /livez HT", b"GET /livez HTTP/1.1\r\nHost: localhost\r\n\r\nGET"
+    connections = [connect_to(small_services[0]) for _ in starts]
+    for silent, start in zip(connections, starts, strict=True):
+        silent.sendall(start)
+    for silent, answers in zip(connections, (0, 0, 1), strict=True):
+        with silent, silent.makefile("rb") as received:
+            assert received.read().count(b"200 OK") == answers
+
+
+def test_silent_connections_make_room_for_probes(start, http):
+    bs = start("bs", "--stall-s", "600").wait_until_ready()
+    with ExitStack() as silent:
+        oldest, *_ = [silent.enter_context(connect_to(bs)) for _ in range(MAX_WAITING + 100)]
+        assert http.get(f"{bs.url}/livez").status_code == 200
+        assert oldest.recv(1) == b""

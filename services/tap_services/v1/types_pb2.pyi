@@ -260,6 +260,7 @@ class PrecoderOptions(google.protobuf.message.Message):
     MAX_RANK_FIELD_NUMBER: builtins.int
     NOISE_VAR_FIELD_NUMBER: builtins.int
     WATER_FILLING_FIELD_NUMBER: builtins.int
+    SUBBAND_OFFSET_FIELD_NUMBER: builtins.int
     scheme: global___Scheme.ValueType
     """Required."""
     normalisation: global___Normalisation.ValueType
@@ -272,6 +273,8 @@ class PrecoderOptions(google.protobuf.message.Message):
     """Noise at one UE antenna in the units of |h|^2, for transmit power 1. With it, SVD picks the best rank."""
     water_filling: builtins.bool
     """For SVD: share the power between layers by water-filling. Needs `noise_var`."""
+    subband_offset: builtins.int
+    """The first subband is this many subcarriers short, as when a grid starts inside a precoding resource block group."""
     def __init__(
         self,
         *,
@@ -281,15 +284,18 @@ class PrecoderOptions(google.protobuf.message.Message):
         max_rank: builtins.int | None = ...,
         noise_var: builtins.float | None = ...,
         water_filling: builtins.bool = ...,
+        subband_offset: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_max_rank", b"_max_rank", "_noise_var", b"_noise_var", "_subband", b"_subband", "max_rank", b"max_rank", "noise_var", b"noise_var", "subband", b"subband"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_max_rank", b"_max_rank", "_noise_var", b"_noise_var", "_subband", b"_subband", "max_rank", b"max_rank", "noise_var", b"noise_var", "normalisation", b"normalisation", "scheme", b"scheme", "subband", b"subband", "water_filling", b"water_filling"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_max_rank", b"_max_rank", "_noise_var", b"_noise_var", "_subband", b"_subband", "_subband_offset", b"_subband_offset", "max_rank", b"max_rank", "noise_var", b"noise_var", "subband", b"subband", "subband_offset", b"subband_offset"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_max_rank", b"_max_rank", "_noise_var", b"_noise_var", "_subband", b"_subband", "_subband_offset", b"_subband_offset", "max_rank", b"max_rank", "noise_var", b"noise_var", "normalisation", b"normalisation", "scheme", b"scheme", "subband", b"subband", "subband_offset", b"subband_offset", "water_filling", b"water_filling"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_rank", b"_max_rank"]) -> typing.Literal["max_rank"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_noise_var", b"_noise_var"]) -> typing.Literal["noise_var"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_subband", b"_subband"]) -> typing.Literal["subband"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_subband_offset", b"_subband_offset"]) -> typing.Literal["subband_offset"] | None: ...
 
 global___PrecoderOptions = PrecoderOptions
 
@@ -303,7 +309,7 @@ class Precoder(google.protobuf.message.Message):
     SUBBAND_FIELD_NUMBER: builtins.int
     RANKS_FIELD_NUMBER: builtins.int
     subband: builtins.int
-    """Subcarriers in each subband."""
+    """Subcarriers in each subband. With a `subband_offset`, the first subband starts that far before the grid."""
     @property
     def weights(self) -> global___Tensor:
         """[layer, port, subband]. Layers that are not served are zero."""
@@ -334,7 +340,7 @@ class Outputs(google.protobuf.message.Message):
     PRECODER_FIELD_NUMBER: builtins.int
     SUBCARRIERS_FIELD_NUMBER: builtins.int
     channel: builtins.bool
-    """Whether to return the rebuilt channel and its delays."""
+    """Whether to return the rebuilt channel, and its taps' delays and powers."""
     @property
     def precoder(self) -> global___PrecoderOptions:
         """The precoder to return, if any."""
@@ -366,11 +372,12 @@ class Answer(google.protobuf.message.Message):
     CHANNEL_FIELD_NUMBER: builtins.int
     DELAYS_S_FIELD_NUMBER: builtins.int
     PRECODER_FIELD_NUMBER: builtins.int
+    TAP_POWERS_FIELD_NUMBER: builtins.int
     slot: builtins.int
-    """The slot of the report that the answer comes from."""
+    """The slot of the report that the answer comes from. After a report that was CODE_STALE, that of the one held."""
     @property
     def status(self) -> global___Status:
-        """Unless this is CODE_OK, the other fields are empty."""
+        """Unless this is CODE_OK, there are no outputs."""
 
     @property
     def channel(self) -> global___Tensor:
@@ -384,6 +391,10 @@ class Answer(google.protobuf.message.Message):
     def precoder(self) -> global___Precoder:
         """This UE's beams."""
 
+    @property
+    def tap_powers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """For each of `delays_s`, the mean of |amplitude|^2 over the antennas at both ends."""
+
     def __init__(
         self,
         *,
@@ -392,8 +403,9 @@ class Answer(google.protobuf.message.Message):
         channel: global___Tensor | None = ...,
         delays_s: collections.abc.Iterable[builtins.float] | None = ...,
         precoder: global___Precoder | None = ...,
+        tap_powers: collections.abc.Iterable[builtins.float] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["channel", b"channel", "precoder", b"precoder", "status", b"status"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["channel", b"channel", "delays_s", b"delays_s", "precoder", b"precoder", "slot", b"slot", "status", b"status"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["channel", b"channel", "delays_s", b"delays_s", "precoder", b"precoder", "slot", b"slot", "status", b"status", "tap_powers", b"tap_powers"]) -> None: ...
 
 global___Answer = Answer

@@ -1,9 +1,9 @@
-"""Binary bodies, in and out, and their place on the OpenAPI page."""
+"""Binary bodies, in and out."""
 
 import asyncio
 import json
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Coroutine, Mapping, Sequence
+from typing import Any, TypeVar
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.security import HTTPBearer
@@ -14,13 +14,13 @@ from tap_services.errors import Reason, Refusal
 from tap_services.service import Service
 from tap_services.settings import MIB
 from tap_services.v1 import types_pb2
+from tap_services.web.openapi import BINARY
 
-_BINARY = "application/octet-stream"
-_CONTENT = {_BINARY: {"schema": {"type": "string", "format": "binary"}}}
+R = TypeVar("R")
 
 
 class BinaryResponse(Response):
-    media_type = _BINARY
+    media_type = BINARY
 
 
 def new_router() -> APIRouter:
@@ -31,10 +31,6 @@ def new_router() -> APIRouter:
         dependencies=[Depends(HTTPBearer(auto_error=False))],
         default_response_class=BinaryResponse,
     )
-
-
-def takes(body: str) -> dict[str, Any]:
-    return {"requestBody": {"description": body, "required": True, "content": _CONTENT}}
 
 
 async def read_body(request: Request, service: Service) -> bytes:
@@ -57,7 +53,29 @@ async def read_body(request: Request, service: Service) -> bytes:
             raise Refusal(Reason.RESOURCE_EXHAUSTED, problem) from None
         except ClientDisconnect:
             raise TapError("the request was cut short") from None
+        if not body:
+            raise TapError("the request has no body: choose a file, or with curl give --data-binary @FILE")
         return bytes(body)
+
+
+async def unless_abandoned(request: Request, call: Coroutine[Any, Any, R]) -> R:
+    """Await `call`, but stop it if the caller hangs up, as gRPC does."""
+    serving = asyncio.create_task(call)
+
+    async def watch() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        serving.cancel()
+
+    watching = asyncio.create_task(watch())
+    try:
+        return await serving
+    except asyncio.CancelledError:
+        if watching.done():
+            raise Refusal(Reason.UNAVAILABLE, "the caller hung up") from None
+        raise
+    finally:
+        watching.cancel()
 
 
 def check(answers: Sequence[types_pb2.Answer]) -> None:
@@ -67,8 +85,7 @@ def check(answers: Sequence[types_pb2.Answer]) -> None:
             raise refusal
 
 
-def binary_response(body: bytes, fields: Mapping[str, object]) -> BinaryResponse:
-    """Each field becomes a `Tap-…` header in JSON."""
-    return BinaryResponse(
-        body, headers={f"tap-{name}".replace("_", "-"): json.dumps(value) for name, value in fields.items()}
-    )
+def download(body: bytes, file_name: str, headers: Mapping[str, object]) -> BinaryResponse:
+    """The headers' values are written in JSON."""
+    written = {name: json.dumps(value) for name, value in headers.items()}
+    return BinaryResponse(body, headers=written | {"content-disposition": f'attachment; filename="{file_name}"'})

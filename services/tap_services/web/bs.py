@@ -1,72 +1,102 @@
 """The BS over HTTP. A request becomes the contract's message, and takes the same way as over gRPC."""
 
-from collections.abc import Sequence
+import io
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
+import numpy as np
 from fastapi import FastAPI, Query, Request
 
 from tap_core import TapError
+from tap_core.arrays import Complex
+from tap_services import wire
 from tap_services.bs import BsService
 from tap_services.settings import Listening
 from tap_services.v1 import bs_pb2, types_pb2
-from tap_services.web.app import new_app
-from tap_services.web.binary import BinaryResponse, binary_response, check, new_router, read_body, takes
-from tap_services.web.parameters import ChannelsParameters, DecodeParameters, PrecodeParameters, PrecodersParameters
+from tap_services.web.app import service_app
+from tap_services.web.binary import BinaryResponse, check, download, new_router, read_body, unless_abandoned
+from tap_services.web.openapi import binary_operation
+from tap_services.web.parameters import (
+    ChannelsParameters,
+    DecodeParameters,
+    PrecodeParameters,
+    PrecodersParameters,
+    RebuildParameters,
+)
+
+_REPORT = "A packed report, as the UE's /v1/encode returns it"
+_SHAPE = {"Tap-Shape": "the array's shape; raw samples are row-major and little-endian"}
+_RANK = {"Tap-Rank": "the most layers served on any subband"}
+_SLOTS = {"Tap-Slots": "the slot of each UE's report"}
+_DECODE = binary_operation(takes=_REPORT, gives="complex64 [rx or layer, port, subcarrier]", headers=_SHAPE)
+_PRECODE = binary_operation(takes=_REPORT, gives="complex64 [layer, port, subband]", headers=_SHAPE | _RANK)
+_CHANNELS = binary_operation(gives="complex64 [ue, rx or layer, port, subcarrier]", headers=_SHAPE | _SLOTS)
+_PRECODERS = binary_operation(gives="complex64 [ue, layer, port, subband]", headers=_SHAPE | _SLOTS)
 
 
 def bs_app(service: BsService, settings: Listening) -> FastAPI:
-    app, api = new_app("TAP BS", settings, service.metrics, lambda: service.is_ready), new_router()
-    takes_report = takes("A packed report, as /v1/encode returns it")
+    api = new_router()
 
     async def deliver(request: Request, given: DecodeParameters, outputs: types_pb2.Outputs) -> types_pb2.Answer:
         message = bs_pb2.DecodeRequest(
             link=given.link_message, simulation=given.simulation, cell=given.cell, outputs=outputs
         )
         message.deliveries.add(report=await read_body(request, service), ue=given.ue, slot=given.slot)
-        answers = (await service.decode(message)).answers
+        answers = (await unless_abandoned(request, service.decode(message))).answers
         check(answers)
         return answers[0]
 
-    async def query(given: ChannelsParameters, outputs: types_pb2.Outputs) -> Sequence[types_pb2.Answer]:
+    async def query(
+        request: Request, given: ChannelsParameters, outputs: types_pb2.Outputs
+    ) -> Sequence[types_pb2.Answer]:
         subjects = [bs_pb2.Subject(ue=ue, min_slot=given.min_slot) for ue in given.ue]
         message = bs_pb2.QueryRequest(simulation=given.simulation, cell=given.cell, subjects=subjects, outputs=outputs)
-        answers = (await service.query(message)).answers
+        answers = (await unless_abandoned(request, service.query(message))).answers
         check(answers)
         return answers
 
-    @api.post("/decode", openapi_extra=takes_report)
+    @api.post("/decode", **_DECODE)
     async def decode(request: Request, given: Annotated[DecodeParameters, Query()]) -> BinaryResponse:
-        """The rebuilt channel: complex64 [rx or layer, port, subcarrier], row-major, its shape in Tap-Shape."""
-        channel = (await deliver(request, given, types_pb2.Outputs(channel=True, subcarriers=given.at))).channel
-        return binary_response(channel.data, {"shape": list(channel.shape)})
+        """The channel that a report describes."""
+        answer = await deliver(request, given, types_pb2.Outputs(channel=True, subcarriers=given.at))
+        return _array(wire.read_tensor(answer.channel), "channel", given, {})
 
-    @api.post("/precode", openapi_extra=takes_report)
+    @api.post("/precode", **_PRECODE)
     async def precode(request: Request, given: Annotated[PrecodeParameters, Query()]) -> BinaryResponse:
-        """The report's precoder: complex64 [layer, port, subband], row-major, its shape in Tap-Shape."""
+        """A precoder from a report. Port p sends the sum of weights[layer, p] × symbol[layer], with no conjugation."""
         outputs = types_pb2.Outputs(precoder=given.precoder_message, subcarriers=given.at)
         precoder = (await deliver(request, given, outputs)).precoder
-        return binary_response(
-            precoder.weights.data, {"shape": list(precoder.weights.shape), "rank": max(precoder.ranks)}
-        )
+        return _array(wire.read_tensor(precoder.weights), "precoder", given, {"Tap-Rank": max(precoder.ranks)})
 
-    @api.get("/channels")
-    async def channels(given: Annotated[ChannelsParameters, Query()]) -> BinaryResponse:
-        """The newest channels of named UEs: complex64 [ue, rx or layer, port, subcarrier]."""
-        answers = await query(given, types_pb2.Outputs(channel=True, subcarriers=given.at))
-        return _stacked([answer.channel for answer in answers], answers)
+    @api.get("/channels", **_CHANNELS)
+    async def channels(request: Request, given: Annotated[ChannelsParameters, Query()]) -> BinaryResponse:
+        """The newest channels of named UEs."""
+        answers = await query(request, given, types_pb2.Outputs(channel=True, subcarriers=given.at))
+        return _stacked([answer.channel for answer in answers], "channels", given, answers)
 
-    @api.get("/precoders")
-    async def precoders(given: Annotated[PrecodersParameters, Query()]) -> BinaryResponse:
-        """Precoders for named UEs, each alone or together: complex64 [ue, layer, port, subband]."""
-        answers = await query(given, types_pb2.Outputs(precoder=given.precoder_message, subcarriers=given.at))
-        return _stacked([answer.precoder.weights for answer in answers], answers)
+    @api.get("/precoders", **_PRECODERS)
+    async def precoders(request: Request, given: Annotated[PrecodersParameters, Query()]) -> BinaryResponse:
+        """Precoders for named UEs, each alone or together."""
+        outputs = types_pb2.Outputs(precoder=given.precoder_message, subcarriers=given.at)
+        answers = await query(request, given, outputs)
+        return _stacked([answer.precoder.weights for answer in answers], "precoders", given, answers)
 
-    app.include_router(api)
-    return app
+    return service_app("TAP BS", service, settings, api)
 
 
-def _stacked(tensors: Sequence[types_pb2.Tensor], answers: Sequence[types_pb2.Answer]) -> BinaryResponse:
+def _stacked(
+    tensors: Sequence[types_pb2.Tensor], name: str, given: RebuildParameters, answers: Sequence[types_pb2.Answer]
+) -> BinaryResponse:
     if any(tensor.shape != tensors[0].shape for tensor in tensors):
         raise TapError("these UEs' tensors differ in shape: ask for each apart, or use gRPC")
-    fields = {"shape": [len(tensors), *tensors[0].shape], "slots": [answer.slot for answer in answers]}
-    return binary_response(b"".join(tensor.data for tensor in tensors), fields)
+    values = np.stack([wire.read_tensor(tensor) for tensor in tensors])
+    return _array(values, name, given, {"Tap-Slots": [answer.slot for answer in answers]})
+
+
+def _array(values: Complex, name: str, given: RebuildParameters, headers: Mapping[str, object]) -> BinaryResponse:
+    headers = {"Tap-Shape": values.shape, **headers}
+    if given.format == "raw":
+        return download(values.tobytes(), f"{name}-{'x'.join(map(str, values.shape))}.c64", headers)
+    file = io.BytesIO()
+    np.save(file, values)
+    return download(file.getvalue(), f"{name}.npy", headers)

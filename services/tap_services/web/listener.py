@@ -11,8 +11,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from tap_services.settings import Listening
-
-_MAX_CONNECTIONS = 1024
+from tap_services.web.connections import impatient_protocol
 
 
 class _Server(uvicorn.Server):
@@ -32,7 +31,7 @@ async def serve_http(app: FastAPI, settings: Listening) -> AsyncIterator[str]:
         log_config=None,
         access_log=False,
         proxy_headers=False,
-        limit_concurrency=_MAX_CONNECTIONS,
+        http=impatient_protocol(settings.stall_s),
         timeout_graceful_shutdown=1,
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,

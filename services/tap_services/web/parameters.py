@@ -1,27 +1,28 @@
-"""The query parameters of the HTTP API. Bodies carry only raw tensors and packed reports."""
+"""The query parameters of the HTTP API. Bodies carry only arrays, packed reports and saved links."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PositiveInt, WithJsonSchema
 
-from tap_services import wire
 from tap_services.options import EncoderOptions, Options, PrecoderOptions
 from tap_services.v1 import types_pb2
 
 
 def _split_commas(values: list[str]) -> list[str]:
-    return [part for value in values for part in value.split(",")]
+    return [part for value in values for part in value.strip("[]() ").split(",")]
 
 
+T = TypeVar("T")
+CommaSeparated = Annotated[list[T], BeforeValidator(_split_commas), WithJsonSchema({"type": "string"})]
 Slot = Annotated[int, Field(ge=0, lt=2**64)]
 
 
 class LinkParameters(Options):
     subcarriers: int | None = Field(default=None, description="the size of an even grid centred on index 0")
-    indices: Annotated[list[int], BeforeValidator(_split_commas)] = Field(
-        default=[], description="or its increasing indices, separated by commas"
+    indices: CommaSeparated[int] = Field(
+        default_factory=list, description="or its increasing indices, separated by commas"
     )
-    spacing_hz: float = Field(description="the frequency step of one index")
+    spacing_hz: float = Field(description="the frequency step of one index, such as 360e3")
     rx: int = Field(default=1, description="UE antennas")
     pols: int = Field(default=1, description="polarisations of the panel")
     rows: int = Field(default=1, description="rows of the panel")
@@ -29,7 +30,7 @@ class LinkParameters(Options):
 
     @property
     def link_message(self) -> types_pb2.Link:
-        return wire.from_arguments(types_pb2.Link, self.model_dump(include=set(LinkParameters.model_fields)))
+        return self.message(types_pb2.Link)
 
 
 class CellParameters(Options):
@@ -43,13 +44,22 @@ class ReportParameters(LinkParameters, CellParameters):
 
 
 class RebuildParameters(Options):
-    at: Annotated[list[float], BeforeValidator(_split_commas)] = Field(
-        default=[], description="rebuild on these subcarrier indices, separated by commas, instead of the link's"
+    at: CommaSeparated[float] = Field(
+        default_factory=list, description="rebuild on these subcarrier indices, separated by commas, not the link's"
     )
+    format: Literal["raw", "npy"] = Field(default="raw", description="answer with raw samples, or with a .npy array")
 
 
-class EncodeParameters(EncoderOptions, ReportParameters):
-    data_type: Literal["complex64", "complex128"] = Field(default="complex64", description="the type of the body")
+class RawBodyParameters(Options):
+    shape: CommaSeparated[PositiveInt] = Field(
+        default_factory=list,
+        max_length=4,
+        description="the body's four lengths, separated by commas; raw samples need it unless they are one snapshot",
+    )
+    data_type: Literal["complex64", "complex128"] = Field(default="complex64", description="the type of raw samples")
+
+
+class EncodeParameters(EncoderOptions, RawBodyParameters, ReportParameters):
     noise_var: float | None = Field(default=None, description="estimated if left out; 0 keeps everything")
     ahead: float = Field(default=0, description="report the channel this many snapshot intervals after the newest")
     withhold: bool = Field(default=False, description="do not forward a named UE's report to the BS")

@@ -1,45 +1,52 @@
 """The UE over HTTP. A request becomes the contract's message, and takes the same way as over gRPC."""
 
-import math
 from typing import Annotated
 
 import numpy as np
 from fastapi import FastAPI, Query, Request
 
-from tap_core import TapError
-from tap_services import wire
+from tap_core.encoding.inputs import MOST_RMS
+from tap_services import uploads, wire
 from tap_services.settings import Listening
 from tap_services.ue import UeService
-from tap_services.v1 import ue_pb2
-from tap_services.web.app import new_app
-from tap_services.web.binary import BinaryResponse, binary_response, check, new_router, read_body, takes
+from tap_services.v1 import types_pb2, ue_pb2
+from tap_services.web.app import service_app
+from tap_services.web.binary import BinaryResponse, check, download, new_router, read_body, unless_abandoned
+from tap_services.web.openapi import binary_operation
 from tap_services.web.parameters import EncodeParameters
+
+_REPORT_HEADERS = {
+    f"Tap-{field.name.title().replace('_', '-')}": field.name
+    for field in ue_pb2.Report.DESCRIPTOR.fields
+    if field.name != "packed"
+}
+_ENCODE = binary_operation(
+    takes="A window [time, rx, port, subcarrier]: a complex .npy array, or raw samples, row-major and little-endian",
+    gives="The packed report, for the BS",
+    headers={"Tap-Shape": "the window's shape, as it was read"}
+    | {header: f"the report's {name}" for header, name in _REPORT_HEADERS.items()},
+)
 
 
 def ue_app(service: UeService, settings: Listening) -> FastAPI:
-    app, api = new_app("TAP UE", settings, service.metrics, lambda: service.is_ready), new_router()
+    api = new_router()
 
-    @api.post("/encode", openapi_extra=takes("[time, rx, port, subcarrier], row-major and little-endian"))
+    @api.post("/encode", **_ENCODE)
     async def encode(request: Request, given: Annotated[EncodeParameters, Query()]) -> BinaryResponse:
-        """The packed report of one window. The headers Tap-Bits, Tap-Taps, Tap-Estimated-Nmse-Db, Tap-Target-Met and
-        Tap-Estimated-Snr-Db describe it."""
+        """The report of one window."""
         message = ue_pb2.EncodeRequest(
             link=given.link_message, encoder=given.encoder_message, simulation=given.simulation, cell=given.cell
         )
-        shape, dtype = wire.read_link(message.link).shape, np.dtype(given.data_type).newbyteorder("<")
-        body, snapshot_size = await read_body(request, service), math.prod(shape) * dtype.itemsize
-        if not body or len(body) % snapshot_size:
-            raise TapError(
-                f"the body has {len(body)} bytes, but each {dtype.name} snapshot {shape} has {snapshot_size}"
-            )
-        window = message.windows.add(
-            **given.model_dump(include={"ue", "slot", "noise_var", "ahead", "withhold", "restart"})
-        )
-        wire.write_tensor(window.samples, np.frombuffer(body, dtype).reshape(-1, *shape))
-        (result,) = (await service.encode(message)).results
+        link, body = wire.read_link(message.link), await read_body(request, service)
+        samples = uploads.read_channels(body, link, given.shape, given.data_type)
+        message.windows.append(given.message(ue_pb2.Window))
+        wire.write_tensor(message.windows[0].samples, samples)
+        (result,) = (await unless_abandoned(request, service.encode(message))).results
+        status = result.answer.status
+        if status.code != types_pb2.CODE_OK and not uploads.is_npy(body) and not np.all(abs(samples.real) < MOST_RMS):
+            status.message += f"; or the body is not little-endian {given.data_type}: a .npy array states its type"
         check([result.answer])
-        described = "bits", "taps", "estimated_nmse_db", "target_met", "estimated_snr_db"
-        return binary_response(result.report.packed, {name: getattr(result.report, name) for name in described})
+        headers = {header: getattr(result.report, name) for header, name in _REPORT_HEADERS.items()}
+        return download(result.report.packed, "report.bin", headers | {"Tap-Shape": samples.shape})
 
-    app.include_router(api)
-    return app
+    return service_app("TAP UE", service, settings, api)

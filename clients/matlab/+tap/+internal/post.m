@@ -1,39 +1,65 @@
 function [body, header] = post(link, service, method, options, body)
 %POST Send bytes to a service and return its bytes. HEADER(NAME) is the value of its Tap-NAME header.
-%   It runs curl, because Octave's webwrite cannot send bytes. Everything that the caller chose goes through a
-%   file of settings, so no shell sees it.
-    folder = tempname;
-    mkdir(folder);
-    files = fullfile(folder, {'settings', 'request', 'headers', 'response'});
+%   It runs curl, because Octave's webwrite cannot send bytes. SYSTEM goes through the user's own shell, so the command
+%   is plain words, and all that goes in or comes out is in files.
+    folder = privateFolder();
     cleanup = onCleanup(@() remove(folder));
-    settings = {'url', [char(service) '/v1/' method '?' query([link.query, options])], ...
-                'data-binary', ['@' files{2}], 'dump-header', files{3}, 'output', files{4}, ...
+    file = @(name) fullfile(folder, name);
+    settings = {'stderr', file('errors'), 'url', [char(service) '/v1/' method '?' query([link.query, options])], ...
+                'data-binary', ['@' file('request')], 'dump-header', file('headers'), 'output', file('response'), ...
                 'header', 'Content-Type: application/octet-stream', 'header', 'Expect:', ...
                 'noproxy', 'localhost,127.0.0.1', 'oauth2-bearer', link.token, ...
                 'cacert', link.ca, 'cert', link.cert, 'key', link.key};
     settings = reshape(cellfun(@char, settings, 'UniformOutput', false), 2, []);
     settings = settings(:, ~cellfun(@isempty, settings(2, :)));
     settings(2, :) = strrep(regexprep(settings(2, :), '(["\\])', '\\$1'), newline, '\n');
-    write(files{1}, sprintf('%s = "%s"\n', settings{:}));
-    write(files{2}, body);
+    write(file('settings'), sprintf('%s = "%s"\n', settings{:}));
+    write(file('request'), body);
 
-    command = ['curl --disable --silent --show-error --globoff --write-out "%{http_code}" --config "' files{1} '" 2>&1'];
+    curl = 'curl --disable --silent --show-error --globoff --config ';
     if isunix
-        command = ['env -u LD_LIBRARY_PATH ' command];  % MATLAB's own libcurl breaks the system's curl
+        command = ['env -u LD_LIBRARY_PATH ' curl file('settings')];  % MATLAB's own libcurl breaks the system's curl
+    else
+        command = [curl '"' file('settings') '"'];
     end
-    [failed, status] = system(command);
-    if failed
-        error('tap:unavailable', 'Cannot reach %s: %s', service, regexprep(status, '\d{3}$', ''));
+    [~, printed] = system(command);
+    if ~isfile(file('errors'))
+        error('tap:unavailable', 'Cannot run curl, which must be on the path: %s', printed);
     end
-    if ~strcmp(status, '200')
-        refusal = jsondecode(fileread(files{4}));
-        error(['tap:' refusal.reason], '%s', refusal.message);
+    problem = strtrim(fileread(file('errors')));
+    if ~isempty(problem)
+        error('tap:unavailable', 'Cannot reach %s: %s', service, problem);
     end
-    file = fopen(files{4});
-    body = fread(file, Inf, '*uint8');
-    fclose(file);
-    headers = fileread(files{3});
+    headers = fileread(file('headers'));
+    statuses = regexp(headers, '^HTTP/\S+ (\d+)', 'tokens', 'lineanchors');  % a proxy's own comes first
+    if ~strcmp(statuses{end}{1}, '200')
+        refuse(service, statuses{end}{1}, file('response'));
+    end
+    body = tap.internal.read(file('response'));
     header = @(name) jsondecode(char(regexpi(headers, ['tap-' name ': ([^\r\n]*)'], 'tokens', 'once')));
+end
+
+function folder = privateFolder()
+%PRIVATEFOLDER A new folder that only its owner can read, whose name no Unix shell treats specially.
+    folder = tempname;
+    if isunix && ~isempty(regexp(folder, '[^A-Za-z0-9_/.-]', 'once'))
+        folder = tempname('/tmp');
+    end
+    if isunix
+        [~, ~] = system(['env mkdir -m 700 ' folder]);
+    else
+        mkdir(folder);
+    end
+end
+
+function refuse(service, status, response)
+    try
+        refusal = jsondecode(fileread(response));
+        [reason, message] = deal(refusal.reason, refusal.message);
+    catch
+        [reason, message] = deal('unavailable', sprintf('%s is no TAP service: it answered %s', service, status));
+    end
+    error(['tap:' reason], '%s', message);
 end
 
 function text = query(pairs)
