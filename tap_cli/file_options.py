@@ -1,6 +1,7 @@
 """What the commands that read channel files share: the flags that describe one, and progress."""
 
 import argparse
+import inspect
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,14 +9,13 @@ from typing import Any
 
 from tqdm import tqdm
 
-from tap_core import TapError
+from tap_core import Link, TapError
+from tap_core.files import describe
 from tap_core.files.layout import PRESETS
 from tap_core.files.load import Progress
 from tap_core.files.tone_lists import parse_tones
 
-_LAYOUT = (
-    "axes", "preset", "spacing_hz", "subcarriers", "skip_subcarriers", "pols", "rows", "cols", "port_order", "offset"
-)  # fmt: skip
+_LAYOUT = [name for name in inspect.signature(describe).parameters if name != "variable"]
 
 
 def add_layout_flags(parser: argparse.ArgumentParser) -> None:
@@ -29,20 +29,22 @@ def add_layout_flags(parser: argparse.ArgumentParser) -> None:
     flag("--subcarriers", type=_tones, metavar="LIST", help="such as -28..-2/2,-1,1..28 (default: even, centred)")
     flag("--skip-subcarriers", type=_tones, metavar="LIST", help="indices of junk tones, which become zero")
     flag("--offset", type=float, metavar="X", help="what was added to each real and imaginary part")
-    flag("--pols", type=int, default=1, help="polarisations of the BS panel (default 1)")
-    flag("--rows", type=int, default=1, help="its rows (default 1)")
+    flag("--pols", type=int, help="polarisations of the BS panel (default 1)")
+    flag("--rows", type=int, help="its rows (default 1)")
     flag("--cols", type=int, help="its columns (default: the remaining ports)")
     flag("--port-order", metavar="ORDER", help="slowest first (default: the preset's, or pol,row,col)")
+    flag("--link", metavar="CELL.link", help="from tap-csi calibrate: gives the radio, the panel and the spacing")
 
 
 def layout_of(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in _LAYOUT}
+    link = None if arguments.link is None else Link.load(arguments.link)
+    return {name: getattr(arguments, name) for name in _LAYOUT} | {"link": link}
 
 
 @contextmanager
-def long_job(unit: str = " snapshots") -> Iterator[Progress]:
+def long_job() -> Iterator[Progress]:
     """Show progress on standard error after a second."""
-    with tqdm(unit=unit, delay=1, mininterval=0.5, leave=False) as bar:
+    with tqdm(unit=" snapshots", delay=1, mininterval=0.5, leave=False) as bar:
 
         def show(done: int, total: int) -> None:
             bar.total = total

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tap_core import Link
 from tap_core.files import Header, Summary
 from tap_core.files.describe import swap_remedy
 from tap_core.files.tone_lists import format_tones
@@ -19,6 +20,8 @@ def print_header(header: Header) -> None:
     print(f"array     {header.variable!r}, {header.dtype} [{axes}]{offset}")
     print(f"tones     {format_tones(header.link.indices)}, in steps of {header.spacing_hz:.10g} Hz{cut}")
     print(f"panel     pols {header.pols}, rows {header.rows}, cols {header.cols}, in the order {header.port_order}")
+    if header.link.calibration:
+        print(radio_line(header.link))
     if header.link.rx > _USUAL_RX and (swap := swap_remedy(header.axes, header.link.rx, header.link.ports)):
         print(f"uplink?   {swap}")
     if header.skipped:
@@ -28,6 +31,12 @@ def print_header(header: Header) -> None:
             f"junk?     {len(header.junk)} tones are far louder than their neighbours. If they hold no channel, "
             f"give --skip-subcarriers {format_tones(sorted(header.junk + header.skipped))}"
         )
+
+
+def radio_line(link: Link) -> str:
+    if link.calibration is None:
+        return "radio     not calibrated"
+    return f"radio     calibrated, which saved {link.calibration.saving:.0%} of the bits of held-out UEs"
 
 
 def print_summary(summary: Summary) -> None:

@@ -6,17 +6,18 @@ from itertools import chain
 from pathlib import Path
 
 from tap_cli.file_options import add_layout_flags, layout_of
-from tap_cli.file_summary import print_header, print_summary
+from tap_cli.file_summary import print_header, print_summary, radio_line
 from tap_core.arrays import Complex
 from tap_core.files import Header, Summary, open_channels, summarise
-from tap_core.files.container import is_tap_file, open_tap
+from tap_core.files.container import SIGNATURE, open_tap
 from tap_core.files.decode import rebuild
 from tap_core.files.junk import junk_tones
 from tap_core.files.load import read_snapshots
-from tap_core.files.sources import open_variables
+from tap_core.files.sources import open_variables, starts_with
 from tap_core.files.summary import survey
 from tap_core.files.tone_lists import format_tones
 from tap_core.files.variables import listed
+from tap_core.link import LINK_SIGNATURE, Link
 
 _MOST_LISTED = 1000
 
@@ -25,12 +26,15 @@ def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="tap-csi inspect", description="Summarise a .tap file or a channel file. With no axes, list its arrays."
     )
-    parser.add_argument("file", type=Path, help="a .tap, .npy, .npz, .mat or HDF5 file")
+    parser.add_argument("file", type=Path, help="a .tap, .link, .npy, .npz, .mat or HDF5 file")
     parser.add_argument("--plot", type=Path, metavar="OUT.png", help="also draw it, as .png, .pdf or .svg")
     add_layout_flags(parser)
     arguments = parser.parse_args(argv)
-    if is_tap_file(arguments.file):
+    if starts_with(arguments.file, SIGNATURE):
         _inspect_tap(arguments.file, arguments.plot)
+    elif starts_with(arguments.file, LINK_SIGNATURE):
+        print(link := Link.load(arguments.file))
+        print(radio_line(link))
     elif arguments.axes or arguments.preset or arguments.plot:
         _inspect_channels(arguments)
     else:

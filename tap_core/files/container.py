@@ -33,11 +33,6 @@ class Entry(NamedTuple):
     report: Report
 
 
-def is_tap_file(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(SIGNATURE)) == SIGNATURE
-
-
 def write_tap(path: Path, header: Header, entries: Iterable[Entry]) -> None:
     with replacing(path) as file:
         file.seek(_PREAMBLE.size)

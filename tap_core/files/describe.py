@@ -1,5 +1,6 @@
 """Turn what a user says about a channel file into a `Header`. Axes are never guessed from the shape."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from tap_core.files.header import Header
 from tap_core.files.layout import PATCH, PRESETS, STANDS_FOR, Preset, check_axes, unflattened
 from tap_core.files.tone_lists import TOO_MANY_TONES
 from tap_core.files.variables import Variable
-from tap_core.link import MAX_PORTS, MAX_RX, MAX_TONES, MIN_TONES, whole_number
+from tap_core.link import MAX_PORTS, MAX_RX, MAX_TONES, MIN_TONES, Link, whole_number
 
 _LIMITS = {"subcarrier": (MIN_TONES, MAX_TONES), "rx": (1, MAX_RX), "port": (1, MAX_PORTS)}
 _WIDEST_TYPES = {"complex256": "complex128", "float128": "float64"}
@@ -22,17 +23,21 @@ def describe(
     preset: str | None = None,
     subcarriers: Sequence[int] | None = None,
     skip_subcarriers: Sequence[int] | None = None,
-    pols: int = 1,
-    rows: int = 1,
+    pols: int | None = None,
+    rows: int | None = None,
     cols: int | None = None,
     port_order: str | None = None,
     offset: float | None = None,
+    link: Link | None = None,
 ) -> Header:
-    """Say what a variable's axes, tones and ports mean. Whatever is given overrides the preset's."""
+    """Say what a variable's axes, tones and ports mean. Whatever is given overrides the preset's.
+
+    `link` gives its calibration and its panel, and its spacing and tones unless the file has others.
+    """
     tool = preset_named(preset)
     if axes is None and preset is None:
         raise TapError(f"name the axes of {variable} with --axes, or give a --preset: {', '.join(PRESETS)}")
-    spacing_hz = tool.spacing_hz if spacing_hz is None else spacing_hz
+    spacing_hz = (link or tool).spacing_hz if spacing_hz is None else spacing_hz
     if spacing_hz is None:
         raise TapError("give the subcarrier spacing with --spacing-hz")
     names = _axes_of(variable, axis_names(axes, preset), given=axes is not None)
@@ -40,16 +45,19 @@ def describe(
     if "delay" in names or "patch" in names:
         sizes["subcarrier"] = max(sizes["subcarrier"], tool.tones or 0) if subcarriers is None else len(subcarriers)
     tones, ports = sizes["subcarrier"], sizes.get("port", 1)
-    per_col = whole_number("pols", pols, 1, 2) * whole_number("rows", rows, 1, MAX_PORTS)
     swap = swap_remedy(names, sizes.get("rx", 1), ports)
     for axis, (least, most) in _LIMITS.items():
         if not least <= (size := sizes.get(axis, 1)) <= most:
             problem = f"{axis} must have {least} to {most} entries, but as {','.join(names)} {variable} has {size:,}"
             remedy = TOO_MANY_TONES if axis == "subcarrier" and size > most else swap if axis == "rx" else ""
             raise TapError(f"{problem}: {remedy}" if remedy else problem)
-    if swap and (ports % per_col or cols not in (None, ports // per_col)):
+    panel = _panel({"pols": pols, "rows": rows, "cols": cols}, ports, link)
+    if swap and math.prod(panel.values()) != ports:
         raise TapError(f"the panel does not fit the array's {ports} ports: {swap}")
-    if offset is not None and not abs(offset) < float("inf"):
+    if subcarriers is None:
+        own_tones = link is not None and (link.subcarriers, link.spacing_hz) == (tones, spacing_hz)
+        subcarriers = link.indices.tolist() if link and own_tones else range(-(tones // 2), tones - tones // 2)
+    if offset is not None and not math.isfinite(offset):
         raise TapError(f"the offset must be a finite number, not {offset}")
     dtype: Any = _WIDEST_TYPES.get(variable.dtype.name, variable.dtype.name)
     boxed = not all(level.is_plain_field for level in variable.nesting)
@@ -58,15 +66,14 @@ def describe(
         shape=variable.shape,
         dtype=dtype,
         axes=tuple(names),
-        subcarriers=tuple(range(-(tones // 2), tones - tones // 2) if subcarriers is None else subcarriers),
+        subcarriers=tuple(subcarriers),
         spacing_hz=spacing_hz,
-        pols=pols,
-        rows=rows,
-        cols=max(ports // per_col, 1) if cols is None else cols,
+        **panel,
         port_order=port_order or tool.port_order,
         offset=tool.offset if offset is None else offset,
         skipped=() if skip_subcarriers is None else tuple(sorted(set(skip_subcarriers))),
         places=tuple(part.nesting for part in variable.parts or [variable] * boxed),
+        saved_link=link.to_bytes() if link and link.calibration else b"",
     )
     header.check()
     return header
@@ -87,6 +94,18 @@ def swap_remedy(axes: Sequence[str], rx: int, ports: int) -> str:
     swapped = ",".join({"rx": "port", "port": "rx"}.get(axis, axis) for axis in axes)
     remedy = f"rx is the UE and port the BS, so for an uplink file swap rx and port, with --axes {swapped}"
     return remedy if ports < rx <= MAX_PORTS and ports <= MAX_RX else ""
+
+
+def _panel(given: dict[str, int | None], ports: int, link: Link | None) -> dict[str, Any]:
+    """The sizes of the BS's array: the link's, or those given, with the remaining ports as columns."""
+    sizes = {name: whole_number(name, size, 1, MAX_PORTS) for name, size in given.items() if size is not None}
+    if link is None:
+        return dict.fromkeys(given, 1) | {"cols": max(ports // math.prod(sizes.values()), 1)} | sizes
+    own = {name: getattr(link, name) for name in given}
+    if ports != link.ports or own | sizes != own:
+        described = ", ".join(f"{name} {size}" for name, size in ({"ports": ports} | sizes).items())
+        raise TapError(f"the saved link is another array's: it is {link}, but the file has {described}")
+    return own
 
 
 def _axes_of(variable: Variable, names: list[str], given: bool) -> list[str]:

@@ -14,7 +14,7 @@ from tap_core.atomic import check_distinct
 from tap_core.encoder import Encoder
 from tap_core.encoding.options import DEEPEST_TARGET_DB
 from tap_core.errors import TapError
-from tap_core.files.container import Entry, is_tap_file, write_tap
+from tap_core.files.container import SIGNATURE, Entry, write_tap
 from tap_core.files.decode import rebuild
 from tap_core.files.gaps import Gaps, find_gaps
 from tap_core.files.header import Header
@@ -49,7 +49,7 @@ def encode_file(
     """
     source, target = Path(source), Path(target)
     check_distinct(source, target)
-    check_not_data(target, ".tap", is_tap_file)
+    check_not_data(target, ".tap", SIGNATURE)
     if options.get("layers"):
         raise TapError("a .tap file restores whole channels, so it cannot hold `layers` reports")
     given = {name: value for name, value in options.items() if value is not None}

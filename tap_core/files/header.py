@@ -34,7 +34,7 @@ SampleType = Literal[
 ]  # fmt: skip
 
 
-class Header(BaseModel, frozen=True):
+class Header(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="base64"):
     variable: str
     shape: tuple[PositiveInt, ...]
     dtype: SampleType
@@ -55,6 +55,8 @@ class Header(BaseModel, frozen=True):
     """Tones that look like junk, but were not skipped."""
     places: tuple[Nesting, ...] = ()
     """Where the array stood in its file, or each of the two; nothing for one array in no cell or struct array."""
+    saved_link: bytes = b""
+    """`Link.to_bytes()` of the link whose calibration the reports use, if any."""
     options: dict[str, bool | int | float | str] = {}
     """How it was encoded. Decoding does not need them."""
 
@@ -113,10 +115,12 @@ class Header(BaseModel, frozen=True):
     @cached_property
     def link(self) -> Link:
         """The link with all of the array's tones."""
-        return self.link_on(np.sort(self.subcarriers))
+        antennas = {"rx": self.size("rx"), "pols": self.pols, "rows": self.rows, "cols": self.cols}
+        calibration = Link.from_bytes(self.saved_link).calibration if self.saved_link else None
+        return Link(np.sort(self.subcarriers), self.spacing_hz, **antennas, calibration=calibration)
 
     def link_on(self, indices: Ints) -> Link:
-        return Link(indices, self.spacing_hz, rx=self.size("rx"), pols=self.pols, rows=self.rows, cols=self.cols)
+        return self.link.replace(subcarriers=indices)
 
     @cached_property
     def measured(self) -> FirstDelays | None:
@@ -135,6 +139,14 @@ class Header(BaseModel, frozen=True):
             for axis, index in zip(self._outer_axes, place, strict=True):
                 slab[axis] = slice(index * steps[axis], min((index + 1) * steps[axis], self.shape[axis]))
             yield tuple(slab), math.prod(slab[axis].stop - slab[axis].start for axis in self._outer_axes)
+
+    def slab_of(self, snapshot: int) -> Slab:
+        """The piece of the array that holds only this snapshot, counted as in `slabs`."""
+        slab = [slice(0, size) for size in self.shape]
+        for axis in reversed(self._outer_axes):
+            snapshot, index = divmod(snapshot, self.shape[axis])
+            slab[axis] = slice(index, index + 1)
+        return tuple(slab)
 
     def snapshots_in(self, piece: NDArray[Any]) -> Complex:
         """A slab's values as [snapshot, rx, port, subcarrier], in the link's order."""

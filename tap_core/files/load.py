@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from tap_core.link import Link
 Progress = Callable[[int, int], object]
 """Told the snapshots done, and their total."""
 
+_DRAWS_A_UE = 50
+"""Most of a ray-traced grid's users can be all zero."""
 _LEAST_SIDE = 0.1
 """At least this share of a channel's real and imaginary parts lies on either side of zero."""
 
@@ -69,6 +72,29 @@ def load_channels(
         raise TapError(f"{chosen} holds nothing but zeros and NaN")
     link = header.link_on(header.link.indices[live])
     return link, (channels if live.all() else channels.compress(live, axis=-1)).reshape(-1, steps, *link.shape)
+
+
+def draw_channels(
+    path: str | Path, layout: dict[str, Any], count: int, *, variable: str | None = None, least_ues: int = 1
+) -> tuple[Link, Complex]:
+    """The link, and up to `count` snapshots [ue, rx, port, subcarrier] without gaps, from all over the file.
+
+    Each is of another UE, unless the file has under `least_ues`. Tones that are empty in most are left out.
+    """
+    with open_channels(path, layout, variable) as (chosen, header):
+        if header.measured:
+            raise TapError("the file's delays were cut, so it does not hold whole channels")
+        steps = header.size("time") if header.snapshots // header.size("time") >= least_ues else 1
+        choices = header.snapshots // steps
+        drawn = np.random.default_rng(0).choice(choices, min(choices, _DRAWS_A_UE * count), replace=False)
+        snapshots = (header.snapshots_in(chosen.read(header.slab_of(steps * index)))[0] for index in drawn.tolist())
+        channels = np.array([*islice((h for h in snapshots if np.any(np.isfinite(h) & (h != 0))), count)])
+    if not len(channels):
+        raise TapError(f"{chosen} holds nothing but zeros and NaN")
+    heard = np.any(np.isfinite(channels) & (channels != 0), axis=(1, 2))
+    live = heard.mean(axis=0) > 0.5
+    channels = channels[heard[:, live].all(axis=1)][..., live]
+    return header.link_on(header.link.indices[live]), channels[np.isfinite(channels).all(axis=(1, 2, 3))]
 
 
 def read_snapshots(variable: Variable, header: Header) -> Iterator[Complex]:

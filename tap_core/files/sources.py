@@ -31,10 +31,15 @@ NPY: Any = np.lib.format
 _DATA_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 
 
-def check_not_data(target: Path, suffix: str, is_ours: Callable[[Path], bool]) -> None:
+def starts_with(path: Path, signature: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(signature)) == signature
+
+
+def check_not_data(target: Path, suffix: str, signature: bytes) -> None:
     """Refuse to write one of our own files, usually named `suffix`, in the place of anything else."""
     given = target.suffix.lower()
-    foreign = given != suffix and target.is_file() and target.stat().st_size and not is_ours(target)
+    foreign = given != suffix and target.is_file() and target.stat().st_size and not starts_with(target, signature)
     if foreign or given in _DATA_SUFFIXES:
         raise TapError(f"{target} is not a {suffix} file, and is left alone: write to {target.with_suffix(suffix)}")
 
