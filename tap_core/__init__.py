@@ -3,10 +3,23 @@
 from tap_core.batch import Batch, Feedback
 from tap_core.decoder import Decoder
 from tap_core.encoder import Encoder
+from tap_core.encoding.measured import FirstDelays
 from tap_core.errors import TapError, TrackingError
 from tap_core.format.report import Report
 from tap_core.format.taps import Taps
 from tap_core.link import Link
 from tap_core.warmup import warm_up
 
-__all__ = ["Batch", "Decoder", "Encoder", "Feedback", "Link", "Report", "TapError", "Taps", "TrackingError", "warm_up"]
+__all__ = [
+    "Batch",
+    "Decoder",
+    "Encoder",
+    "Feedback",
+    "FirstDelays",
+    "Link",
+    "Report",
+    "TapError",
+    "Taps",
+    "TrackingError",
+    "warm_up",
+]

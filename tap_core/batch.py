@@ -14,6 +14,7 @@ from tap_core.decoder import Decoder
 from tap_core.encoder import Encoder
 from tap_core.encoding.job import Coded
 from tap_core.encoding.many import code_many, suits
+from tap_core.encoding.measured import FirstDelays, broadcast_mask
 from tap_core.errors import TapError
 from tap_core.link import Link
 from tap_core.simd.threads import share, worker_count
@@ -55,12 +56,18 @@ class Batch:
         self._tracked.clear()
 
     def feed_back(
-        self, windows: Any, noise_var: ArrayLike | None = None, ahead: float = 0, out: Any = None
+        self,
+        windows: Any,
+        noise_var: ArrayLike | None = None,
+        ahead: float = 0,
+        out: Any = None,
+        *,
+        measured: Any = None,
     ) -> Feedback:
         """Encode and decode `windows` [..., time, rx, port, subcarrier], a NumPy array or a torch tensor.
 
         `noise_var` is one value or one for each link. Links are read one at a time, so `windows` may be a memory map
-        or an HDF5 data set. So may `out`, which receives `h_hat`.
+        or an HDF5 data set. So may `out`, which receives `h_hat`. `measured` is as for `Encoder.encode`.
         """
         source = to_numpy(windows)
         if len(source.shape) < 5 or tuple(source.shape[-3:]) != self.link.shape:
@@ -68,7 +75,10 @@ class Batch:
             raise TapError(f"windows must have shape [link..., time, {expected}], not {tuple(source.shape)}")
         # What would fail every link is the caller's mistake, and raises here.
         common_noise = float(noise_var) if isinstance(noise_var, int | float) else None
-        self._probe.encode(np.zeros(source.shape[-4:], source.dtype), common_noise, ahead)
+        for_all = measured is None or isinstance(measured, FirstDelays)
+        masks = None if for_all else broadcast_mask(to_numpy(measured), tuple(source.shape))
+        blank = np.zeros(source.shape[-4:], source.dtype)
+        self._probe.encode(blank, common_noise, ahead, measured=measured if for_all else None)
         links = tuple(source.shape[:-4])
         noise = None if noise_var is None else _for_each_link(noise_var, links)
         shape = (*links, self._options.get("layers") or self.link.rx, *self.link.shape[1:])
@@ -84,7 +94,8 @@ class Batch:
             for index in indices:
                 ends = self._tracked_ends(index) if self._options.get("track") else shared
                 noise_here = None if noise is None else float(noise[index])
-                self._feed_back_one(ends, source[index], noise_here, ahead, result, index)
+                measured_here = measured if masks is None else masks[index]
+                self._feed_back_one(ends, source[index], noise_here, ahead, measured_here, result, index)
 
         def work_in_chunks(starts: Iterator[int]) -> None:
             for start in starts:
@@ -92,7 +103,8 @@ class Batch:
                 work(tuple(map(int, np.unravel_index(start + place, links))) for place in rest)
 
         count = math.prod(links)
-        if source.shape[-4] == 1 and suits(self._probe.options) and _is_plain(h_hat) and _is_plain(source):
+        whole_snapshots = source.shape[-4] == 1 and measured is None
+        if whole_snapshots and suits(self._probe.options) and _is_plain(h_hat) and _is_plain(source):
             chunk = min(count // (_CHUNKS_A_WORKER * self._workers) + 1, _LARGEST_CHUNK)
             share(work_in_chunks, iter(range(0, count, chunk)), min(self._workers, count))
         else:
@@ -120,19 +132,20 @@ class Batch:
         window: Any,
         noise: float | None,
         ahead: float,
+        measured: ArrayLike | FirstDelays | None,
         into: Feedback,
         index: Index,
     ) -> None:
         encoder, decoder = ends
         try:
-            report = encoder.encode(window, noise, ahead)
+            report = encoder.encode(window, noise, ahead, measured=measured)
             into.h_hat[index] = decoder.decode(report)
         except TapError as error:
             into.h_hat[index], into.status[index], into.errors[index] = 0, "failed", str(error)
             self._tracked.pop(index, None)
             return
         into.bits[index], into.nmse_db[index] = report.bits, report.nmse_db
-        if report.taps == 0 and not window[-1].any():
+        if report.taps == 0 and report.nmse_db < 0:  # Sending nothing is right only for a channel of zeros.
             into.status[index] = "empty"
         elif not report.target_met:
             into.status[index] = "missed"

@@ -13,8 +13,10 @@ from tap_core.encoding.effort import EFFORTS
 from tap_core.encoding.inputs import checked_window
 from tap_core.encoding.job import NO_MEMORY, NO_PROPOSALS, Coded, Job, Snapshot
 from tap_core.encoding.layers import code_layers
+from tap_core.encoding.measured import FirstDelays, measured_parts
 from tap_core.encoding.options import EffortName, Finder, Method, Options, non_negative
 from tap_core.encoding.paper_method import code_as_the_paper
+from tap_core.encoding.refill import code_measured
 from tap_core.encoding.window import code_window
 from tap_core.errors import TapError
 from tap_core.format.report import Report
@@ -76,27 +78,33 @@ class Encoder:
         if (max_taps or math.inf) < (before.max_taps or math.inf):
             self.reset()  # an update need not drop the taps that the BS holds
 
-    def encode(self, window: ArrayLike, noise_var: float | None = None, ahead: float = 0) -> Report:
+    def encode(
+        self,
+        window: ArrayLike,
+        noise_var: float | None = None,
+        ahead: float = 0,
+        *,
+        measured: ArrayLike | FirstDelays | None = None,
+    ) -> Report:
         """Report the channel `ahead` snapshot intervals after the newest of `window` [time, rx, port, subcarrier].
 
         Snapshots run oldest first. `noise_var` is the noise power in one entry: estimated if None; 0 keeps everything.
+        `measured` broadcasts to the window, and is false where it holds no measurement: only the rest counts.
         """
-        options, level = self.options, 1.0
+        options = self.options
+        window, parts = measured_parts(self.link, window, measured)
         snapshots, power = checked_window(self.link, window)
         ahead = non_negative("ahead", ahead)
         if ahead and (ahead > MAX_AHEAD or len(snapshots) < 2 or options.method == "paper"):
             raise TapError(f'ahead needs two snapshots or more and a method but "paper", and is at most {MAX_AHEAD}')
-        noise = None if noise_var is None else min(non_negative("noise_var", noise_var) / (power or 1), 1.0)
+        share = parts[-1].share(self.link) if parts else 1
+        noise = None if noise_var is None else min(share * non_negative("noise_var", noise_var) / (power or 1), 1.0)
         newest = Snapshot(snapshots[-1], power, noise)
         proposals = self._proposals(snapshots, power)
         job = Job(self.link, options, EFFORTS[options.effort], self._target, proposals, self._memory, self._counter)
-        if options.layers:
-            coded, level = code_layers(job, snapshots, newest, ahead)
-        elif options.method == "paper":
-            coded = code_as_the_paper(job, snapshots, newest)
-        else:
-            coded = code_window(job, snapshots, newest, ahead)
-        return self._send(coded, level, silent=not power)
+        if parts:
+            return self._send(*code_measured(job, snapshots, newest, ahead, parts, _code), silent=not power)
+        return self._send(*_code(job, snapshots, newest, ahead), silent=not power)
 
     def _send(self, coded: Coded, level: float, silent: bool) -> Report:
         counter = self._counter - self._first
@@ -115,6 +123,15 @@ class Encoder:
             return NO_PROPOSALS
         count = min(self.options.max_taps or _PROPOSALS, _PROPOSALS)
         return np.asarray(delaynet.propose(window, self.link, count) / self.link.period_s % 1, np.float64)
+
+
+def _code(job: Job, window: Complex, newest: Snapshot, ahead: float) -> tuple[Coded, float]:
+    """The report, and the factor that restores its level."""
+    if job.options.layers:
+        return code_layers(job, window, newest, ahead)
+    if job.options.method == "paper":
+        return code_as_the_paper(job, window, newest), 1.0
+    return code_window(job, window, newest, ahead), 1.0
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -39,6 +39,7 @@ def _explain(link: Link, given: Complex, older_power: float) -> None:
     tones = link.indices[~np.isfinite(given).all(axis=(0, 1, 2))].tolist()
     if tones:
         named = ", ".join(map(str, tones[:_NAMED_TONES])) + (", …" if len(tones) > _NAMED_TONES else "")
-        raise TapError(f"window has NaN or infinity at {len(tones)} subcarriers ({named}): leave them out of the link")
+        remedy = "leave them out of the link, or pass measured=np.isfinite(window)"
+        raise TapError(f"window has NaN or infinity at {len(tones)} subcarriers ({named}): {remedy}")
     if given[-1].any() or older_power > MOST_RMS**2:
         raise TapError(f"the window's rms is outside {LEAST_RMS:g} to {MOST_RMS:g}, too far for complex64: rescale it")

@@ -103,7 +103,8 @@ class _SlabEncoder:
                 gaps = Gaps(packed, self.header)
                 encoder = Encoder(gaps.link, **options)
                 for snapshot in alike:
-                    entries.append(Entry(gaps, encoder.encode(gaps.remove(snapshot)[None], self.noise_var)))
+                    report = encoder.encode(gaps.remove(snapshot)[None], self.noise_var, measured=gaps.measured)
+                    entries.append(Entry(gaps, report))
         except TapError as error:
             raise TapError(f"snapshot {first + len(entries)}: {error}") from error
         return entries

@@ -4,8 +4,10 @@ import math
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tap_core.arrays import Complex
+from tap_core.encoding.measured import FirstDelays
 from tap_core.errors import TapError
 from tap_core.files.header import Header
 from tap_core.link import MIN_TONES, Link
@@ -36,7 +38,7 @@ class Gaps:
         bits = np.unpackbits(np.frombuffer(packed.ljust(tone_bytes, b"\0"), np.uint8)).view(bool)
         self.empty_tones = bits[: shape[2]]
         self.missing = bits[8 * tone_bytes :][: math.prod(shape)].reshape(shape) if packed[tone_bytes:] else None
-        # Too few tones to make a link are coded on the whole grid, zeros and all.
+        # Too few tones to make a link are coded on the whole grid.
         enough = np.count_nonzero(~self.empty_tones) >= MIN_TONES
         self._coded = np.flatnonzero(~self.empty_tones) if enough and self.empty_tones.any() else np.s_[:]
 
@@ -46,9 +48,14 @@ class Gaps:
         whole = self._header.link
         return self._header.link_on(whole.indices[self._coded]) if self.packed else whole
 
+    @cached_property
+    def measured(self) -> NDArray[np.bool_] | FirstDelays | None:
+        """What the snapshot holds on those tones, for `Encoder.encode`."""
+        absent = (self.empty_tones if self.missing is None else self.empty_tones | self.missing)[..., self._coded]
+        return ~absent if absent.any() else self._header.measured
+
     def remove(self, snapshot: Complex) -> Complex:
-        whole = snapshot if self.missing is None else np.where(self.missing, 0, snapshot)
-        return whole[..., self._coded]
+        return snapshot[..., self._coded]
 
     def restore(self, rebuilt: Complex, snapshot: Complex) -> None:
         snapshot[..., self._coded] = rebuilt

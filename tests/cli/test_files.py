@@ -161,6 +161,18 @@ def test_gaps_that_come_and_go_are_restored(round_trip, track):
     assert not restored[h == 0].any()
 
 
+def test_nan_entries_cost_nothing_and_count_in_no_figure(round_trip):
+    round_trip(H)
+    whole_bits = summarise("out.tap").bits.mean()
+    combed = np.where((np.arange(12)[:, None] + np.arange(48)) % 2, np.nan, H)
+    restored, _ = round_trip(combed)
+    assert_restored(combed, restored, axis=(1, 2, 3))
+    summary = summarise("out.tap")
+    assert summary.bits.mean() < 1.2 * whole_bits
+    errors_db = quality.nmse_db(np.nan_to_num(combed), np.nan_to_num(restored), axis=(1, 2, 3))
+    np.testing.assert_allclose(summary.nmse_db, errors_db, atol=0.01)
+
+
 def test_the_target_is_against_the_files_own_noise_unless_denoising(round_trip):
     noisy = H + np.sqrt(np.mean(abs(H) ** 2) / 20) * (np.random.default_rng(0).normal(size=(*H.shape, 2)) @ [1, 1j])
     assert_restored(noisy, round_trip(noisy)[0])

@@ -51,7 +51,7 @@ def test_csinets_files_are_restored_and_scored_as_its_authors_do(tap, patches):
     planes = restored.reshape(-1, 2, 32, 32) - 0.5
     errors_db = quality.nmse_db(patches, planes[:, 0] + 1j * planes[:, 1], axis=(1, 2))
     assert errors_db.max() < -19.95
-    assert np.all(summarise("out.tap").nmse_db > errors_db - 0.05)
+    np.testing.assert_allclose(summarise("out.tap").nmse_db, errors_db, atol=0.01)
 
 
 def test_csinets_files_load_as_channels_whose_measured_part_has_the_same_error(patches):
