@@ -97,7 +97,7 @@ class Encoder:
         ahead = non_negative("ahead", ahead)
         if ahead and (ahead > MAX_AHEAD or len(snapshots) < 2 or options.method == "paper"):
             raise TapError(f'ahead needs two snapshots or more and a method but "paper", and is at most {MAX_AHEAD}')
-        share = parts[-1].share(self.link) if parts else 1
+        share = parts[-1].share if parts else 1
         noise = None if noise_var is None else min(share * non_negative("noise_var", noise_var) / (power or 1), 1.0)
         newest = Snapshot(snapshots[-1], power, noise)
         proposals = self._proposals(snapshots, power)

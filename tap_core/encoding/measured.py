@@ -1,16 +1,20 @@
 """What was measured of a snapshot: some of its entries, or its first delays. `refill.py` codes it."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.fft
 from numpy.typing import ArrayLike, NDArray
 
-from tap_core.arrays import Complex, as_array
+from tap_core.arrays import Complex, Floats, as_array
 from tap_core.errors import TapError
 from tap_core.link import Link, whole_number
 
-_SHARPENINGS = 4
+_SHARPENINGS = 3
+_LEAST_FLOOR = 1e-5
+"""Of the profile's peak: above the rounding of its convolution."""
 _EARLIEST_DELAY, _DELAY_DECAY = -1 / 32, 4.0
 """Of delays that a comb cannot tell apart, the earliest from here on is likeliest. In periods, and e-folds a period."""
 
@@ -24,52 +28,80 @@ class FirstDelays(NamedTuple):
         """`h` [..., subcarrier] with its other delays set to zero."""
         return np.asarray(scipy.fft.fft(scipy.fft.ifft(h)[..., : self.count], h.shape[-1]))
 
-    def share(self, link: Link) -> float:
-        return self.count / link.subcarriers
 
-    def guess_rest(self, link: Link, part: Complex) -> Complex | float:
+@dataclass
+class _Delays:
+    link: Link
+    first: FirstDelays
+
+    @property
+    def share(self) -> float:
+        return self.first.count / self.link.subcarriers
+
+    def part(self, h: Complex) -> Complex:
+        return self.first.part(h)
+
+    def guess_rest(self, part: Complex) -> Complex | float:
         return 0.0
 
 
-class Mask(NamedTuple):
-    entries: NDArray[np.bool_]
-    """[rx, port, subcarrier]: true where measured."""
+@dataclass
+class _Entries:
+    link: Link
+    mask: NDArray[np.bool_]
+    """[rx, port, subcarrier]"""
+
+    @cached_property
+    def share(self) -> float:
+        return np.count_nonzero(self.mask) / self.mask.size
 
     def part(self, h: Complex) -> Complex:
-        return np.where(self.entries, h, 0)
+        return np.where(self.mask, h, 0)
 
-    def share(self, link: Link) -> float:
-        return np.count_nonzero(self.entries) / self.entries.size
-
-    def guess_rest(self, link: Link, part: Complex) -> Complex | float:
+    def guess_rest(self, part: Complex) -> Complex | float:
         """Wiener interpolation over frequency, under a delay profile q that all antennas share.
 
-        A mask smears q by its own profile W, so the gain at each delay is q / (q ∗ W + floor). The profile of what that
-        gain passes is the next q, in which the likelier of two aliases has grown.
+        A mask with a share f of the tones smears q by its own profile W, so the gain at each delay is
+        f·q / (q ∗ W + floor). The profile of what that gain passes is the next q, in which the likelier of two
+        aliases has grown.
         """
-        rows = self.entries.any(axis=-1) & ~self.entries.all(axis=-1)
-        if not rows.any() or not part[rows].any():
+        gapped = part[self._gapped]
+        if not (scale := np.abs(gapped).max(initial=0)):
             return 0.0
-        size = scipy.fft.next_fast_len(2 * link.span)
-        grid = np.zeros((2, np.count_nonzero(rows), size), np.complex64)
-        scale = np.abs(part).max()
-        grid[0][:, link.places], grid[1][:, link.places] = part[rows] / scale, self.entries[rows]
-        spectra, windows = scipy.fft.ifft(grid)
-        power, smearing = np.abs(spectra) ** 2, scipy.fft.rfft(np.abs(windows) ** 2)
-        profile = power.mean(axis=0)
-        floor = np.median(profile) + 1e-6 * profile.max()
-        profile *= (
-            np.exp(-_DELAY_DECAY * ((np.arange(size) / size - _EARLIEST_DELAY) % 1)) / windows[:, 0].real.mean() ** 2
-        )
+        spectra, (shares, smearing) = self._over_delays(gapped / scale), self._windows
+        power, size = np.mean(np.abs(spectra) ** 2, axis=0), spectra.shape[-1]
+        floor = np.median(power) + _LEAST_FLOOR * power.max()
+
+        def gain(profile: Floats, share: Floats, smearing: Complex) -> Floats:
+            return np.asarray(share * profile / (scipy.fft.irfft(scipy.fft.rfft(profile) * smearing, size) + floor))
+
+        mean_window, lateness = (shares.mean(), smearing.mean(axis=0)), (np.arange(size) / size - _EARLIEST_DELAY) % 1
+        profile = (power * np.exp(-_DELAY_DECAY * lateness) / shares.mean() ** 2).astype(np.float32)
         for _ in range(_SHARPENINGS):
-            gain = windows[:, :1].real * profile / (scipy.fft.irfft(scipy.fft.rfft(profile) * smearing, size) + floor)
-            profile = (gain**2 * power).mean(axis=0)
+            profile = gain(profile, *mean_window) ** 2 * power
         rest = np.zeros_like(part)
-        rest[rows] = scale * scipy.fft.fft(gain * spectra)[:, link.places]
-        return np.where(self.entries, 0, rest)
+        rest[self._gapped] = scale * scipy.fft.fft(gain(profile, shares, smearing) * spectra)[:, self.link.places]
+        return np.where(self.mask, 0, rest)
+
+    @cached_property
+    def _gapped(self) -> NDArray[np.bool_]:
+        """[rx, port]: the antennas with some tones, but not all."""
+        return np.asarray(self.mask.any(axis=-1) & ~self.mask.all(axis=-1))
+
+    @cached_property
+    def _windows(self) -> tuple[Floats, Complex]:
+        """For each of those antennas, f and the transform of W."""
+        windows = self._over_delays(self.mask[self._gapped])
+        return windows[:, :1].real, scipy.fft.rfft(np.abs(windows) ** 2)
+
+    def _over_delays(self, rows: NDArray[Any]) -> Complex:
+        grid = np.zeros((len(rows), scipy.fft.next_fast_len(2 * self.link.span)), np.complex64)
+        grid[:, self.link.places] = rows
+        return np.asarray(scipy.fft.ifft(grid, overwrite_x=True))
 
 
-Measured = FirstDelays | Mask
+Measured = _Delays | _Entries
+"""It gives its `share` of a snapshot's dimensions, a snapshot's measured `part`, and from that a guess at the rest."""
 
 
 def measured_parts(
@@ -85,9 +117,9 @@ def measured_parts(
         whole_number("the count of first delays", measured.count, 1, link.subcarriers)
         if link.span != link.subcarriers:
             raise TapError("FirstDelays needs evenly spaced subcarriers")
-        return measured.part(given), [measured] * len(given)
+        return measured.part(given), [_Delays(link, measured)] * len(given)
     masks = broadcast_mask(measured, given.shape)
-    return (given, []) if masks.all() else (Mask(masks).part(given), [Mask(mask) for mask in masks])
+    return (given, []) if masks.all() else (np.where(masks, given, 0), [_Entries(link, mask) for mask in masks])
 
 
 def broadcast_mask(measured: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.bool_]:

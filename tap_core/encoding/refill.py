@@ -7,35 +7,37 @@ kept for ever, as it is in the next fill too. So the first reports get few bits,
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tap_core.arrays import Complex
 from tap_core.encoding.effort import FAST
 from tap_core.encoding.job import Coded, Job, Snapshot, rebuilt
-from tap_core.encoding.measured import FirstDelays, Measured
+from tap_core.encoding.measured import Measured
 from tap_core.encoding.window import LONGEST_HISTORY, code_window
 from tap_core.simd.power import mean_power
 
 WindowCoder = Callable[[Job, Complex, Snapshot, float], tuple[Coded, float]]
 """From a job, a whole window, its newest snapshot and `ahead`, to the report and its level."""
 
+# Chosen on the packaged path sets, under combs, blocks, dead ports, random gaps and cut delays.
 _FIRST_BITS = 64
 """The budget of the first report. Each next one has twice as many, until it no longer needs them."""
-_HARMLESS = 0.1
-"""If what is missing is under this share of the target, even zeros in its place attract no ray."""
 _SPENT = 0.7
 """A report that takes under this share of its budget was ended by something else."""
-_PATIENCE, _MOST_ROUNDS = 2, 12
-"""Rounds end after this many in which the best report has not gained `_PROGRESS` of its size or error."""
-_PROGRESS = 0.03
-_AIM_SHARE = 0.99
+_HARMLESS = 0.1
+"""If what is missing is under this share of the target, even zeros in its place attract no ray."""
+_MOST_ROUNDS, _PATIENCE, _PROGRESS = 12, 2, 0.03
+"""Rounds end after `_PATIENCE` in which the best report has not lost the share `_PROGRESS` of its size or error."""
 _SETTLED = 0.003
 """A fill that moves by under this share of the error would give the same report again."""
-_FILL_SHARE = 0.3
-"""The share of the target that a fill may miss, if the report is not of the filled snapshot itself."""
-_DEFAULT_FILL = 1e-3
+_AIM_SHARE, _AIM_STEPS = 0.99, (0.5, 1.5)
+"""The coder's own target is steered so that the measured error is this share of the target, by steps in this range."""
+_FILL_SHARE, _FILL_TARGET = 0.3, 1e-3
+"""A fill that is not itself reported aims at this share of the target or, with none, at this NMSE."""
+_LEAST_SIGNAL = 0.01
+"""Keeps a target finite in a snapshot that is all noise."""
 
 
 class _Attempt(NamedTuple):
@@ -81,23 +83,20 @@ def _code_filled(
     A fit to a share f of the entries holds 1/f times the noise. Raising what it leaves by 1/f makes the snapshot
     look as noisy as that fit is, so history and prediction weigh it rightly.
     """
-    link, share = job.link, parts[-1].share(job.link)
-    options = replace(job.options, max_bits=None, max_taps=None, layers=None, track=False, method="rays", effort="fast")
-    plain = Job(link, options, FAST, _FILL_SHARE * job.target or _DEFAULT_FILL)
-    noise_var = None if newest.noise is None else newest.noise * newest.power / share
+    plain = _plain_job(job, max_bits=None, max_taps=None)._replace(target=_FILL_SHARE * job.target or _FILL_TARGET)
+    noise_var = None if newest.noise is None else newest.noise * newest.power / parts[-1].share
     count = LONGEST_HISTORY if ahead or noise_var != 0 or job.options.method == "paper" else 1
     filled, boost, noise = window[-count:].copy(), 1.0, 0.0
     for h, measured in zip(filled, parts[-count:], strict=True):
         if power := mean_power(h):
-            given = None if noise_var is None else min(noise_var * measured.share(link) / power, 1.0)
+            given = None if noise_var is None else min(noise_var * measured.share / power, 1.0)
             coded, _, fit, part = _best_attempt(plain, Snapshot(h, power, given), measured)
-            noise, noisy = coded.noise, coded.noise > coded.error and not isinstance(measured, FirstDelays)
-            boost = 1 / measured.share(link) if noisy else 1.0
+            noise, boost = coded.noise, 1 / measured.share if coded.noise > coded.error else 1.0
             h[...] = fit + np.float32(boost) * (h - part)
     power = mean_power(filled[-1])
     given = None if newest.noise is None else min(boost**2 * newest.noise * newest.power / power, 1.0)
     coded, level = code(job, filled, Snapshot(filled[-1], power, given), ahead)
-    clean = (1 - noise) / max(1 - coded.noise, 1e-9)
+    clean = (1 - noise) / max(1 - coded.noise, _LEAST_SIGNAL)
     return coded._replace(error=coded.error * clean, noise=noise, noise_std=coded.noise_std * clean), level
 
 
@@ -108,59 +107,59 @@ def _best_attempt(job: Job, snapshot: Snapshot, measured: Measured) -> _Attempt:
     while len(attempts) < _MOST_ROUNDS:
         attempt, reached = _attempt(job._replace(target=aim), snapshot, measured, fill)
         attempts = [earlier.under(attempt.coded.noise) for earlier in attempts]
-        best = min((earlier.rank(job.target)[:2] for earlier in attempts), default=(True, math.inf))
-        missed, size, error = attempt.rank(job.target)
-        idle = 0 if (missed, size) < (best[0], (1 - _PROGRESS) * best[1]) else idle + 1
+        all_missed, least = min((earlier.rank(job.target)[:2] for earlier in attempts), default=(True, math.inf))
+        missed, cost, error = attempt.rank(job.target)
+        idle = 0 if (missed, cost) < (all_missed, (1 - _PROGRESS) * least) else idle + 1
         attempts.append(attempt)
-        last_fill, fill = fill, _next_fill(job, snapshot, measured, attempt)
+        last_fill, fill = fill, _next_fill(snapshot, measured, attempt)
         settled = mean_power(fill - last_fill) < _SETTLED * error * snapshot.power
-        if (settled or idle >= _PATIENCE) and not (missed and best[0] and reached):
+        if (settled or idle >= _PATIENCE) and not (reached and missed and all_missed):
             break
-        if reached and error:
-            # The coder also counts the error where nothing was measured.
-            room = job.target * (1 - attempt.coded.noise) - attempt.coded.noise_std
-            aim = min(aim * min(max(_AIM_SHARE * room / error, 0.5), 1.5), job.target / measured.share(job.link), 0.9)
+        if reached and error:  # The coder also counts its error where nothing was measured.
+            room = _AIM_SHARE * (job.target * (1 - attempt.coded.noise) - attempt.coded.noise_std)
+            aim = min(aim * float(np.clip(room / error, *_AIM_STEPS)), job.target / measured.share)
     return min(attempts, key=lambda each: each.rank(job.target))
 
 
 def _coarse_fill(job: Job, snapshot: Snapshot, measured: Measured) -> Complex | float:
     """A fill from reports of growing size."""
-    fill = measured.guess_rest(job.link, snapshot.h)
-    bits = _FIRST_BITS
-    while bits < (job.options.max_bits or math.inf) and 1 - measured.share(job.link) > _HARMLESS * job.target:
-        options = replace(job.options, max_bits=bits, track=False, effort="fast")
-        attempt, reached = _attempt(Job(job.link, options, FAST, job.target), snapshot, measured, fill)
-        fill = _next_fill(job, snapshot, measured, attempt)
+    fill, bits = measured.guess_rest(snapshot.h), _FIRST_BITS
+    while bits < (job.options.max_bits or math.inf) and 1 - measured.share > _HARMLESS * job.target:
+        attempt, reached = _attempt(_plain_job(job, max_bits=bits), snapshot, measured, fill)
+        fill = _next_fill(snapshot, measured, attempt)
         if reached or (8 * len(attempt.coded.payload) < _SPENT * bits and bits > _FIRST_BITS):
             break
         bits *= 2
     return fill
 
 
-def _next_fill(job: Job, snapshot: Snapshot, measured: Measured, attempt: _Attempt) -> Complex:
+def _next_fill(snapshot: Snapshot, measured: Measured, attempt: _Attempt) -> Complex:
     """The report's own values, and a guess at what it leaves."""
-    return attempt.rebuilt - attempt.part + measured.guess_rest(job.link, snapshot.h - attempt.part)
+    return attempt.rebuilt - attempt.part + measured.guess_rest(snapshot.h - attempt.part)
 
 
 def _attempt(job: Job, snapshot: Snapshot, measured: Measured, fill: Complex | float) -> tuple[_Attempt, bool]:
     """The report of the filled snapshot, and whether the coder met its own target on that."""
     h = np.ascontiguousarray(snapshot.h + fill, np.complex64)
-    power = mean_power(h)
+    power, known = mean_power(h), snapshot.noise or 0.0
     scale = power / snapshot.power
-    noise = None if snapshot.noise is None else snapshot.noise / scale
-    own = job._replace(
-        target=job.target * max(1 - (snapshot.noise or 0), 0.01) / max(scale - (snapshot.noise or 0), 0.01)
-    )
-    whole = code_window(own, h[None], Snapshot(h, power, noise), 0)
-    fit = rebuilt(job, whole)
-    part = measured.part(fit)
+    target = job.target * max(1 - known, _LEAST_SIGNAL) / max(scale - known, _LEAST_SIGNAL)
+    filled = Snapshot(h, power, None if snapshot.noise is None else known / scale)
+    whole = code_window(job._replace(target=target), h[None], filled, 0)
+    part = measured.part(fit := rebuilt(job, whole))
     residual = mean_power(snapshot.h - part) / snapshot.power
     coded = whole._replace(
         noise=min(whole.noise * scale, 1.0),
-        noise_std=whole.noise_std * scale / math.sqrt(measured.share(job.link)),
-        absorbed=whole.absorbed * scale / measured.share(job.link),
+        noise_std=whole.noise_std * scale / math.sqrt(measured.share),
+        absorbed=whole.absorbed * scale / measured.share,
     ).measured(residual)
     if coded.noise:  # The coder may know of error that the residual does not show.
-        unmeasured = mean_power(h - fit) / snapshot.power - residual
-        coded = coded._replace(error=max(coded.error, whole.error * scale - unmeasured))
-    return _Attempt(coded, residual, fit, part), bool(job.target and whole.meets(own.target))
+        elsewhere = mean_power(h - fit) / snapshot.power - residual
+        coded = coded._replace(error=max(coded.error, whole.error * scale - elsewhere))
+    return _Attempt(coded, residual, fit, part), bool(target and whole.meets(target))
+
+
+def _plain_job(job: Job, **limits: Any) -> Job:
+    """For a quick report of the channel, which stands alone and is never sent."""
+    options = replace(job.options, layers=None, track=False, method="rays", effort="fast", **limits)
+    return Job(job.link, options, FAST, job.target)
