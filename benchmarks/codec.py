@@ -90,10 +90,9 @@ class Bench:
         for combination in (1, 4, 6):
             figures = []
             for h in self.channels(link, 1):
-                rival = EnhancedType2(combinations=(combination,), subbands=((0, 1), (0, 2)))
-                theirs, bits = max(
-                    (self._beam_quality(h[0], one.rebuild()), one.bits) for one in rival.reports(link, h)
-                )
+                rivals = (EnhancedType2(link, combination=combination, r=r) for r in (1, 2))
+                reports = ((rival, rival.encode(h)) for rival in rivals)
+                theirs, bits = max((self._beam_quality(h[0], rival.decode(pmi)), pmi.bits) for rival, pmi in reports)
                 budgets = (8 * max(int(bits * share / 8), 4) for share in (1, 0.5))
                 ours = (Encoder(link, layers=1, max_bits=budget, effort="best").encode(h) for budget in budgets)
                 figures.append([(bits, 0), theirs, *(self._beam_quality(h[0], Decoder(link).decode(r)) for r in ours)])

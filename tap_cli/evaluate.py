@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tap_cli.file_options import add_layout_flags, layout_of
+from tap_cli.plug_ins import add_codec_flag, codecs_of
 from tap_core import TapError
 from tap_core.link import whole_number
 from tap_core.link.profiles import PROFILES
@@ -15,7 +16,7 @@ from tap_lab.evaluation.scope import EXPERIMENTS, FULL, QUICK, Scope
 
 def main(argv: list[str]) -> int:
     options = _parser().parse_args(argv)
-    scope = _scope(options)
+    scope, codecs = _scope(options), codecs_of(options)
     if options.file:
         if options.data or options.environments or options.profiles:
             raise TapError(
@@ -33,7 +34,7 @@ def main(argv: list[str]) -> int:
             options.data or options.output / "data", scope.environments, scope.profiles, scope.ues
         )
     where = {"methods": options.methods, "scheduler": options.scheduler, "workers": options.workers}
-    print(run.evaluate(study, scope, options.output, options.experiments, **where))
+    print(run.evaluate(study, scope, options.output, options.experiments, codecs=codecs, **where))
     return 0
 
 
@@ -63,6 +64,7 @@ def _parser() -> argparse.ArgumentParser:
         "--experiments", nargs="+", choices=EXPERIMENTS, default=EXPERIMENTS, metavar="NAME", help="any of %(choices)s"
     )
     flag("--methods", nargs="+", default=(), metavar="START", help="those whose names start so, such as tap omp etype")
+    add_codec_flag(flag)
     flag("--ues", type=int, metavar="N", help=f"test UEs in each environment (default: {FULL.ues})")
     flag("--csinet-steps", type=int, metavar="N", help=f"of training (default: {FULL.csinet.steps})")
     flag(

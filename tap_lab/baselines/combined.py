@@ -25,6 +25,6 @@ class Combined:
         if link.rx > self.layers:
             rows = window[-1].reshape(link.rx, -1)
             combiner = np.linalg.eigh(rows @ rows.conj().T)[1][:, -self.layers :].conj().T
-            fewer = Link(link.indices, link.spacing_hz, rx=self.layers, pols=link.pols, rows=link.rows, cols=link.cols)
+            fewer = link.replace(rx=self.layers)
             for report in self.method.reports(fewer, np.einsum("lr,trpn->tlpn", combiner, window)):
                 yield report._replace(setting=f"{report.setting}, antennas combined")

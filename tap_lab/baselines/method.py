@@ -5,11 +5,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from tap_core import Link
+from tap_core import Link, TapError
 from tap_core.arrays import Complex, Floats
 
 Weights = dict[str, Floats]
 """A trained network's parameters, by name."""
+
+
+class CannotRun(TapError):
+    """A method is not defined on a link. The message says why, and the report repeats it."""
 
 
 class Feedback(NamedTuple):
@@ -42,7 +46,7 @@ class Method(Protocol):
     def reports(self, link: Link, window: Complex) -> Iterator[Feedback]:
         """One report for each setting, from `window` [time, rx, port, subcarrier], oldest first.
 
-        No method is told the noise. One that is not defined for the link yields nothing.
+        No method is told the noise. One that is not defined for the link raises `CannotRun`.
         """
         ...
 

@@ -24,7 +24,14 @@ DRAW_STEP_S = 1.0
 
 class Ue(Protocol):
     @property
-    def number(self) -> int: ...
+    def number(self) -> int:
+        """Its index in the path set or the file."""
+        ...
+
+    @property
+    def time(self) -> int:
+        """The index of its newest snapshot in the file, which tells several windows of one UE apart."""
+        ...
 
     @property
     def content(self) -> bytes: ...
@@ -48,6 +55,7 @@ class SimulatedUe:
 
     number: int
     paths: Paths
+    time: int = 0
 
     @property
     def content(self) -> bytes:
@@ -64,6 +72,7 @@ class SimulatedUe:
 class RecordedUe:
     number: int
     snapshots: Complex
+    time: int = 0
 
     @property
     def content(self) -> bytes:
@@ -87,7 +96,7 @@ class Channels:
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256(repr((self.link.fingerprint, [ue.number for ue in self.ues])).encode())
+        digest = hashlib.sha256(repr((self.link.fingerprint, [(ue.number, ue.time) for ue in self.ues])).encode())
         for ue in self.ues:
             digest.update(ue.content)
         return digest.hexdigest()

@@ -1,5 +1,6 @@
 """Time, model size and arithmetic. Every method is timed in one process, in turn on each UE."""
 
+import contextlib
 import time
 import timeit
 from collections.abc import Iterator
@@ -19,7 +20,8 @@ from tap_lab.baselines.codebooks import EnhancedType2, Type1, Type2
 from tap_lab.baselines.csinet import GROUP, CsiNetLstmUpa, CsiNets, CsiNetUpa
 from tap_lab.baselines.greedy import Omp, PeakPicking
 from tap_lab.baselines.lasso import Lasso
-from tap_lab.baselines.method import Method
+from tap_lab.baselines.method import CannotRun, Method
+from tap_lab.baselines.swept import Swept
 from tap_lab.baselines.tap import Tap
 from tap_lab.baselines.tval3 import Tval3
 from tap_lab.delaynet import Pipeline
@@ -27,7 +29,7 @@ from tap_lab.evaluation.channels import Channels
 from tap_lab.evaluation.measures import labels
 from tap_lab.evaluation.scope import Scope
 from tap_lab.evaluation.sweep import Row
-from tap_lab.evaluation.trials import PAPER_TAPS, SHIPPED, TARGET_DB, paper
+from tap_lab.evaluation.trials import ETYPE2, PAPER_TAPS, SHIPPED, TARGET_DB, TYPE1, TYPE2, paper
 
 TIMED_UES = 24
 REPEATS = 3
@@ -65,7 +67,8 @@ def costs(channels: Channels, scope: Scope) -> list[Row]:
 def _time(entry: Timed, link: Link, window: Complex) -> Iterator[Row]:
     """Only the method's first setting is run."""
     start = time.perf_counter()
-    if report := next(entry.method.reports(link, window), None):
+    with contextlib.suppress(CannotRun, StopIteration):
+        report = next(entry.method.reports(link, window))
         sent = time.perf_counter()
         report.rebuild()
         done = time.perf_counter()
@@ -96,9 +99,9 @@ def _methods(channels: Channels, scope: Scope) -> list[Timed]:
         Timed(Tval3(((1024, 64),), width)),
         Timed(CsiNetUpa(networks, width), _bytes(networks.csinet)),
         Timed(CsiNetLstmUpa(networks, width), _bytes(networks), snapshots=GROUP),
-        Timed(Type1(wideband=(False,))),
-        Timed(Type2(beam_counts=(4,))),
-        Timed(EnhancedType2(combinations=(6,))),
+        Timed(Swept(TYPE1, Type1)),
+        Timed(Swept(TYPE2, Type2, ({"beams": 4},))),
+        Timed(Swept(ETYPE2, EnhancedType2, ({"combination": 6},))),
     ]
 
 

@@ -1,7 +1,7 @@
 """What a job measures of one method on a few UEs. Each row is one report of one UE."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,11 +11,10 @@ from tap_core import Link, precoding, quality
 from tap_core.arrays import Complex, Floats
 from tap_core.precoding import Precoder
 from tap_core.precoding.eigenbeams import eigenbeams
-from tap_lab.baselines.method import Feedback, Method
+from tap_lab.baselines.method import CannotRun, Feedback, Method
 from tap_lab.evaluation.channels import Channels, Ue
+from tap_lab.evaluation.similarity import Similarity, beams_of
 from tap_lab.evaluation.sweep import Outcome, Row
-
-SGCS_SUBBANDS = 18
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,8 @@ class Trial:
     """If set, precoders of this rank are measured, not the rebuilt channel."""
     link_snrs_db: tuple[float, ...] = (10.0,)
     """The BS's total power over the noise at one UE antenna, through an entry of the channel of mean power."""
+    tracked: bool = False
+    """Each snapshot is reported in turn, so any window of two or more will do."""
 
 
 def measure(channels: Channels, trial: Trial, trained: Outcome | None = None) -> Outcome:
@@ -51,7 +52,16 @@ def measure(channels: Channels, trial: Trial, trained: Outcome | None = None) ->
         "snr_db": trial.snr_db,
         "snapshots": trial.snapshots,
     }
-    return Outcome([common | row for row in rows])
+    try:
+        return Outcome([common | row for row in rows])
+    except CannotRun as reason:
+        return left_out(channels, trial, str(reason))
+
+
+def left_out(channels: Channels, trial: Trial, reason: str) -> Outcome:
+    """The row that stands for a trial which cannot run."""
+    what = {"method": trial.method.name, "rank": trial.rank, "left_out": reason}
+    return Outcome([labels(channels, trial.experiment) | what])
 
 
 def labels(channels: Channels, experiment: str) -> Row:
@@ -63,12 +73,17 @@ def observe(ue: Ue, link: Link, trial: Trial) -> tuple[Complex, Complex]:
     window = ue.window(link, trial.snapshots)
     if trial.snr_db is None:
         return window[-1].copy(), window
-    noise = np.random.default_rng(ue.number).standard_normal((*window.shape, 2), np.float32).view(np.complex64)
-    return window[-1], window + noise[::-1, ..., 0] * math.sqrt(10 ** (-trial.snr_db / 10) / 2)
+    return window[-1], with_noise(ue, window, trial.snr_db)
+
+
+def with_noise(ue: Ue, window: Complex, snr_db: float) -> Complex:
+    """For a window of unit power. The newest snapshot's noise does not depend on the window's length."""
+    noise = np.random.default_rng([ue.number, ue.time]).standard_normal((*window.shape, 2), np.float32)
+    return window + noise.view(np.complex64)[::-1, ..., 0] * math.sqrt(10 ** (-snr_db / 10) / 2)
 
 
 def _size(ue: Ue, report: Feedback) -> Row:
-    return {"setting": report.setting, "ue": ue.number, "bits": report.bits}
+    return {"setting": report.setting, "ue": ue.number, "time": ue.time, "bits": report.bits}
 
 
 def _channel_rows(channels: Channels, trial: Trial, method: Method) -> Iterator[Row]:
@@ -88,11 +103,12 @@ def _precoder_rows(channels: Channels, trial: Trial, method: Method) -> Iterator
     rank = trial.rank or 1
     for group in channels.parts(channels.together):
         truths, windows = zip(*(observe(ue, group.link, trial) for ue in group.ues), strict=True)
-        served = _Served(np.array(truths), rank)
+        served, similarities = _Served(np.array(truths), rank), [Similarity(group.link, h, rank) for h in truths]
         multi_user = rank == 1 and len(truths) == channels.together > 1
         for reports in zip(*(method.reports(group.link, window) for window in windows), strict=True):
-            rebuilt = [report.rebuild() for report in reports]
-            beams, similarities = served.beams(rebuilt, reports[0].is_precoder)
+            rebuilt, ordered = np.array([report.rebuild() for report in reports]), reports[0].is_precoder
+            beams = served.beams(rebuilt, ordered)
+            scores = [similarity.columns(rows, ordered) for similarity, rows in zip(similarities, rebuilt, strict=True)]
             for snr_db in trial.link_snrs_db:
                 noise = 10 ** (-snr_db / 10)
                 shared = served.rates_together(beams, noise) if multi_user else np.full(len(beams), np.nan)
@@ -101,7 +117,7 @@ def _precoder_rows(channels: Channels, trial: Trial, method: Method) -> Iterator
                     yield _size(ue, report) | {
                         "rank": rank,
                         "link_snr_db": snr_db,
-                        "sgcs": float(similarities[index]),
+                        **scores[index],
                         "capacity": alone,
                         "sum_rate": float(shared.sum()),
                     }
@@ -112,23 +128,12 @@ class _Served:
 
     def __init__(self, truths: Complex, rank: int) -> None:
         self.truths, self.rank = truths, rank
-        self.subband = math.ceil(truths.shape[-1] / SGCS_SUBBANDS)
-        self.present = eigenbeams(truths, self.subband, rank).gains > 0
         self.gains = np.sqrt(eigenbeams(truths, 1, 1).gains.mean(axis=(1, 2))).astype(np.float32)
 
-    def beams(self, rebuilt: Sequence[Complex], are_precoders: bool) -> tuple[Complex, Floats]:
-        """Each UE's precoder [ue, layer, port, subcarrier], and its mean SGCS on subbands."""
-        group = np.array(rebuilt)
-        each_tone, each_subband = (
-            precoding.mrt(group, normalisation="layer", subband=size)
-            if are_precoders
-            else precoding.svd(group, normalisation="layer", subband=size, max_rank=self.rank)
-            for size in (1, self.subband)
-        )
-        # A layer that the channel lacks has no right beam, and a codebook cannot leave it out: it is not scored.
-        similarities = quality.sgcs(self.truths, each_subband).mean(axis=(1, 2), where=self.present)
-        layers = np.maximum(each_tone.ranks, 1).astype(np.float32)[:, None, None]
-        return each_tone.weights / np.sqrt(layers), similarities
+    def beams(self, rebuilt: Complex, ordered: bool) -> Complex:
+        """Each UE's precoder [ue, layer, port, subcarrier], of total power 1."""
+        found = beams_of(rebuilt, ordered, self.rank, subband=1)
+        return np.asarray(found.weights / np.sqrt(np.maximum(found.ranks, 1).astype(np.float32)[:, None, None]))
 
     def rates_together(self, beams: Complex, noise: float) -> Floats:
         """Regularised zero forcing on each subcarrier at equal powers, and LMMSE receivers."""

@@ -20,7 +20,7 @@ def path_counts(channels: Channels) -> Outcome:
         powers = np.bincount(np.unique(ue.paths.delays_s, return_inverse=True)[1], ue.paths.powers)
         held = np.cumsum(np.sort(powers)[::-1])
         taps = 1 + int(np.searchsorted(held, ENERGY_SHARE * held[-1]))
-        rows.append(labels(channels, "paths") | {"method": "True paths", "ue": ue.number, "taps": taps})
+        rows.append(labels(channels, "paths") | {"method": "True paths", "ue": ue.number, "time": 0, "taps": taps})
     return Outcome(rows)
 
 

@@ -29,17 +29,17 @@ def recorded(file: Path, variable: str | None, layout: dict[str, Any], ues: int)
         test = list(itertools.islice(windows, ues))
         # Past the file's last device, windows come from the same devices again, which would leak into training.
         room = MAX_TRAINING_VALUES // (min(length, GROUP) * math.prod(header.link.shape))
-        seen = {device for device, _ in test}
-        others = itertools.takewhile(lambda drawn: drawn[0] not in seen, windows)
-        train = [window[-GROUP:].copy() for _, window in itertools.islice(others, room)]
+        seen = {ue.number for ue in test}
+        others = itertools.takewhile(lambda ue: ue.number not in seen, windows)
+        train = [replace(ue, snapshots=ue.snapshots[-GROUP:].copy()) for ue in itertools.islice(others, room)]
     if not test:
         raise TapError(f"{file} holds only zeros and NaN")
-    live = np.any([_measured(window).any(axis=0) for _, window in test], axis=0)
+    live = np.any([_measured(ue.snapshots).any(axis=0) for ue in test], axis=0)
     if live.sum() < MIN_TONES:
         raise TapError(f"only {live.sum()} of the tones in {file} were measured, and a link needs {MIN_TONES}")
     tested, trained = (
-        [RecordedUe(number, window[..., live]) for number, window in enumerate(part) if _whole(window[..., live])]
-        for part in ([window for _, window in test], train)
+        [replace(ue, snapshots=ue.snapshots[..., live]) for ue in part if _whole(ue.snapshots[..., live])]
+        for part in (test, train)
     )
     if not tested:
         raise TapError(f"every window drawn from {file} has NaN, infinity or an empty tone where others have values")
@@ -61,8 +61,8 @@ def recorded(file: Path, variable: str | None, layout: dict[str, Any], ues: int)
     return Study([channels], [replace(channels, ues=trained, snapshots=min(length, GROUP))], False, notes)
 
 
-def _windows(array: Variable, header: Header, length: int) -> Iterator[tuple[int, Complex]]:
-    """Each UE's number with one of its windows, in a fixed random order, then with another. Empty ones are skipped."""
+def _windows(array: Variable, header: Header, length: int) -> Iterator[RecordedUe]:
+    """One window of each UE, in a fixed random order, then another. Empty ones are skipped."""
     outer = [axis for axis, name in enumerate(header.axes) if name in ("batch", "ue")]
     sizes = [header.shape[axis] for axis in outer]
     rng = np.random.default_rng(0)
@@ -76,7 +76,7 @@ def _windows(array: Variable, header: Header, length: int) -> Iterator[tuple[int
             slab[axis] = slice(int(index), int(index) + 1)
         window = header.snapshots_in(array.read(tuple(slab)))
         if _measured(window).any():
-            yield device, window
+            yield RecordedUe(device, window, start + length - 1)
 
 
 def _measured(window: Complex) -> Any:

@@ -23,7 +23,10 @@ class Scope:
     snrs_db: tuple[float, ...]
     windows: tuple[int, ...]
     arrays: tuple[tuple[int, int], ...]
+    combinations: tuple[int, ...] = (1, 2, 3, 4, 5, 6, 7, 8)
+    """Of eType II."""
     profiles: tuple[str, ...] = ("wide", "nr")
+    quick: bool = False
 
 
 FULL = Scope(
@@ -53,4 +56,5 @@ QUICK = Scope(
     snrs_db=(0, 20),
     windows=(1, 8),
     arrays=((8, 8), (1, 32)),
+    quick=True,
 )

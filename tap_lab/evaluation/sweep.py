@@ -7,9 +7,10 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import dask
@@ -42,7 +43,11 @@ class Job:
     arguments: tuple[Any, ...] = ()
     needs: "Job | None" = None
     code: str = ""
-    """Identifies code that changes between releases."""
+    """A digest of the code and the shipped weights that the outcome depends on: see `digest_of`."""
+    trains: bool = False
+    """Its outcome has weights, for the jobs that need it."""
+    stored: bool = True
+    """False for a user's code, which may read any file: it runs afresh each time, in the process that loaded it."""
 
     @cached_property
     def place(self) -> Path:
@@ -51,28 +56,48 @@ class Job:
         return Path(re.sub(r"\W+", "-", self.method.lower()).strip("-"), digest[:24])
 
 
+@cache
+def digest_of(*modules: ModuleType) -> str:
+    """Of these modules' files, and of everything in the folders of those that are packages."""
+    roots = [Path(str(module.__file__)) for module in modules]
+    files = [file for root in roots for file in (root.parent.rglob("*") if root.stem == "__init__" else [root])]
+    kept = sorted(file for file in files if file.is_file() and "__pycache__" not in file.parts)
+    return hashlib.sha256(b"".join(file.read_bytes() for file in kept)).hexdigest()
+
+
+@cache
+def _file_digest(file: Path, _changed_ns: int) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def _with_trainings(jobs: Sequence[Job]) -> Iterable[Job]:
     return {job.place: job for job in [*(job.needs for job in jobs if job.needs), *jobs]}.values()
 
 
 @dataclass(frozen=True)
 class Store:
-    """One folder for each method. A job is done once its rows are there: they are written last."""
+    """One folder for each method. A job is done once its rows are there: they are written last.
+
+    Rows that were measured with trained weights are filed under those very weights, so other weights never meet them.
+    """
 
     folder: Path
 
     def _file(self, job: Job, suffix: str) -> Path:
-        return (self.folder / job.place).with_suffix(suffix)
+        if not job.needs:
+            return self.folder / f"{job.place}{suffix}"
+        weights = self._file(job.needs, ".npz")
+        return self.folder / f"{job.place}-{_file_digest(weights, weights.stat().st_ctime_ns)[:16]}{suffix}"
 
     def has(self, job: Job) -> bool:
-        return self._file(job, ".json").exists()
+        if job.needs and not self.has(job.needs):
+            return False
+        files = [self._file(job, suffix) for suffix in ((".json", ".npz") if job.trains else (".json",))]
+        return all(file.exists() for file in files)
 
     def rows(self, job: Job) -> list[Row]:
         return list(json.loads(self._file(job, ".json").read_bytes()))
-
-    def all_rows(self, jobs: Sequence[Job]) -> list[Row]:
-        """In the jobs' order, wherever and whenever they ran."""
-        return [row for job in _with_trainings(jobs) for row in self.rows(job)]
 
     def trained(self, job: Job) -> Outcome:
         with np.load(self._file(job, ".npz")) as weights:
@@ -138,8 +163,21 @@ def sweep(client: Client, jobs: Sequence[Job], store: Store) -> None:
 
     with tqdm(total=len(running), unit=" jobs", mininterval=2, leave=False) as bar:
         for future in as_completed(running):  # type: ignore[no-untyped-call]
-            store.save(running[future], future.result())
+            job = running[future]
+            if job.needs and not store.has(job.needs):
+                store.save(job.needs, outcomes[job.needs.place].result())
+            store.save(job, future.result())
             bar.update()
+
+
+def run_all(jobs: Sequence[Job], store: Store, scheduler: str | None, workers: int | None) -> list[Row]:
+    """Every job's rows, in the jobs' order, wherever and whenever they ran. A user's jobs run first, to fail early."""
+    fresh = {job: job.function(job.channels, *job.arguments).rows for job in jobs if not job.stored}
+    stored = [job for job in jobs if job.stored]
+    if missing := [job for job in stored if not store.has(job)]:
+        with connect(scheduler, workers) as client:
+            sweep(client, missing, store)
+    return [row for rows in (*map(store.rows, _with_trainings(stored)), *fresh.values()) for row in rows]
 
 
 class _Call:

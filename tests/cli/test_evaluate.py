@@ -1,5 +1,7 @@
 import html.parser
+import itertools
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -27,6 +29,7 @@ TINY = replace(
     coefficients=(16,),
     snrs_db=(0,),
     arrays=((1, 4),),
+    combinations=(3,),
 )
 
 
@@ -106,6 +109,179 @@ def test_every_method_is_measured_and_tap_wins_on_three_paths(whole):
     assert (pd.read_csv(whole / "cost.csv").ue_ms > 0).sum() == 13
 
 
+def table(folder, name):
+    return pd.read_csv(folder / f"{name}.csv").itertuples()
+
+
+@pytest.fixture(scope="module")
+def rows_of(whole):
+    """The rows behind one line of a table, chosen by the columns that both have."""
+    rows = pd.read_csv(whole / "rows.csv").dropna(subset="ue")
+
+    def select(experiment, line, *columns):
+        wanted = {"experiment": experiment} | {name: getattr(line, name) for name in ("method", *columns)}
+        if getattr(line, "environment", "all") != "all":
+            wanted["environment"] = line.environment
+        return rows[np.all([rows[name] == value for name, value in wanted.items()], axis=0)]
+
+    return select
+
+
+def each_ue(rows):
+    return [reports for _, reports in rows.groupby(["environment", "ue"])]
+
+
+def best_of_each_ue(rows):
+    return rows.loc[[reports.nmse_db.idxmin() for reports in each_ue(rows)]]
+
+
+def mean_db(rows):
+    return np.maximum(rows.nmse_db, -50).mean()
+
+
+def linear_mean_db(rows):
+    return 10 * np.log10(np.mean(10 ** (rows.nmse_db / 10)))
+
+
+def check_size(line, points, goal):
+    """`points` are (bits, gain). Any two may be mixed."""
+    sizes = [bits for bits, gain in points if gain >= goal]
+    sizes += [
+        a + (b - a) * (goal - f) / (g - f) for (a, f), (b, g) in itertools.permutations(points, 2) if f < goal < g
+    ]
+    assert line.bits == pytest.approx(min(sizes, default=np.nan), rel=1e-3, nan_ok=True)
+    assert line.at_most == (min(points, key=lambda point: (point[0], -point[1]))[1] > goal)
+
+
+@pytest.mark.parametrize(("name", "mean"), [("bits-to-target", mean_db), ("bits-to-linear-target", linear_mean_db)])
+def test_bits_to_the_target_follow_from_the_rows(whole, rows_of, name, mean):
+    for line in (line for line in table(whole, name) if line.environment == "all"):
+        rows = rows_of("fidelity", line)
+        smallest = max(reports.bits.min() for reports in each_ue(rows))
+        ways = [best_of_each_ue(rows[rows.bits <= budget]) for budget in set(rows.bits) if budget >= smallest]
+        ways += [reports for _, reports in rows.groupby("setting")]
+        check_size(line, [(way.bits.mean(), -mean(way)) for way in ways], 20)
+
+
+def test_bits_to_the_sum_rate_follow_from_the_rows(whole, rows_of):
+    for line in table(whole, "bits-to-sum-rate"):
+        perfect = rows_of("precoding", line._replace(method="Perfect CSI")).sum_rate.mean()
+        means = rows_of("precoding", line).query("rank == 1").groupby("setting")[["bits", "sum_rate"]].mean()
+        check_size(line, list(zip(means.bits, 100 * means.sum_rate / perfect, strict=True)), 95)
+
+
+@pytest.mark.parametrize(
+    ("name", "experiment", "columns"),
+    [
+        ("nmse-against-bits", "fidelity", []),
+        ("nmse-against-taps", "fidelity", ["taps"]),
+        ("noise", "noise", ["snr_db", "snapshots"]),
+    ],
+)
+def test_errors_follow_from_the_rows(whole, rows_of, name, experiment, columns):
+    for line in table(whole, name):
+        rows = rows_of(experiment, line, *columns)
+        best = best_of_each_ue(rows[rows.bits <= getattr(line, "budget", np.inf)])
+        assert len(best) == (8 if line.environment == "all" else 4) // (2 if experiment == "noise" else 1)
+        expected = mean_db(best), linear_mean_db(best), np.percentile(np.maximum(best.nmse_db, -50), 90)
+        assert (line.nmse_db, line.linear_mean_db, line.p90_db) == pytest.approx(expected, abs=1e-3)
+        assert getattr(line, "bits", best.bits.mean()) == pytest.approx(best.bits.mean(), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "experiment", "column"),
+    [("precoding-against-bits", "precoding", "setting"), ("precoding-against-snr", "link snr", "link_snr_db")],
+)
+def test_precoding_follows_from_the_rows(whole, rows_of, name, experiment, column):
+    measures = ["bits", "sum_rate", "capacity", "sgcs", "sgcs_1", "sgcs_2"]
+    for line in table(whole, name):
+        expected = rows_of(experiment, line, "rank", column)[measures].mean()
+        assert [getattr(line, name) for name in measures] == pytest.approx(list(expected), rel=1e-4, nan_ok=True)
+
+
+def test_the_smaller_tables_follow_from_the_rows(whole, rows_of):
+    for line in table(whole, "nmse-at-20-taps"):
+        rows = rows_of("fidelity", line).query("taps == 20 and environment == 'rt_uma'")
+        assert line.rt_uma == pytest.approx(mean_db(best_of_each_ue(rows)), abs=1e-3)
+    for line in table(whole, "taps-for-energy"):
+        rows = rows_of("paths" if line.method == "True paths" else "fidelity", line).query("environment == 'rt_uma'")
+        counts = sorted(np.fmin(ue.taps[~(ue.nmse_db > -13.01)].min(), np.inf) for ue in each_ue(rows))
+        assert np.fmin(line.rt_uma, np.inf) == counts[2 if line.statistic == "median" else 3]
+    for line in table(whole, "ablation"):
+        rows = rows_of("fidelity" if line.method in ("IFFT peaks", "TAP paper") else "ablation", line)
+        met = rows[(rows.nmse_db <= -19.7) & (rows.width.notna() | rows.taps.isna())]
+        sizes = pd.Series([reports.bits.min() for reports in each_ue(met)])
+        expected = np.exp(np.log(sizes.astype(float)).mean()), 100 * len(sizes) / 8
+        assert (line.geometric_bits, line.reach_percent) == pytest.approx(expected, abs=0.51, nan_ok=True)
+    for line in pd.read_csv(whole / "transfer-environments.csv").rename(columns={"trained on": "method"}).itertuples():
+        assert line.rt_uma == pytest.approx(mean_db(rows_of("environments", line)), abs=1e-3)
+    for line in table(whole, "linear-array"):
+        means = [mean_db(reports) for _, reports in rows_of("linear array", line).groupby("setting")]
+        assert line.nmse_db == pytest.approx(min(means), abs=1e-3)
+
+
+def test_the_page_opens_with_who_wins_and_says_that_it_is_quick(whole, rows_of):
+    text = " ".join(Page(whole / "report.html").texts)
+    assert text.index("This is a quick run") < text.index("Who wins") < text.index("Quality against bits")
+
+    def at_size(reports, line):
+        gains = -np.maximum(reports.nmse_db, -50) if line.measure == "NMSE" else reports.sgcs
+        pairs = itertools.product(zip(reports.bits, gains, strict=True), repeat=2)
+        return max(np.interp(line.size, (a, b), (f, g)) for (a, f), (b, g) in pairs if a <= min(b, line.size))
+
+    lines = list(table(whole, "who-wins"))
+    assert {line.measure for line in lines} == {"NMSE", "SGCS at rank 1"}
+    for line in lines:
+        experiment = "fidelity" if line.measure == "NMSE" else "precoding"
+        winner, loser = (
+            np.array(
+                [
+                    at_size(ue, line)
+                    for ue in each_ue(rows_of(experiment, SimpleNamespace(method=name)).query("rank != 2"))
+                ]
+            )
+            for name in (line.winner, line.loser)
+        )
+        assert np.abs([line.winner_score, line.loser_score]) == pytest.approx([winner.mean(), loser.mean()], abs=1e-3)
+        assert (line.ues_won, line.ues) == (np.sum(winner > loser), 8)
+        assert f"{line.winner} beats {line.loser}" in text
+
+
+CODEC = """
+from pathlib import Path
+
+import numpy as np
+
+
+class Scaled:
+    def __init__(self, link, step=0.0):
+        self.link, self.gain = link, float(Path(__file__).with_name("weight").read_text()) - step
+
+    def encode(self, window, noise_var, ahead):
+        window *= self.gain
+        return window[-1].astype(np.complex64).tobytes()
+
+    def decode(self, report):
+        return np.frombuffer(report, np.complex64).reshape(self.link.shape)
+"""
+
+
+def test_a_users_codec_is_measured_afresh_beside_ours(data, cluster, tmp_path):
+    (tmp_path / "mine.py").write_text(CODEC)
+    codecs = ["--codec", f"{tmp_path / 'mine.py'}:Scaled", "step=0,0.4"]
+    codecs += ["--codec", "tap_lab.baselines.codebooks:Type1", "layers=2"]
+    chosen = ["--experiments", "fidelity", "precoding", "--methods", "type i", "--environments", "rt_uma"]
+    for weight, errors in ("0.9", [-20, -6.02]), ("0.5", [-6.02, -0.92]):
+        (tmp_path / "weight").write_text(weight)
+        assert run(tmp_path, "--data", data, "--scheduler", cluster.scheduler.address, *chosen, *codecs) == 0
+        rows = pd.read_csv(tmp_path / "rows.csv")
+        mine = rows[(rows.method == "Scaled (yours)") & (rows.experiment == "fidelity")]
+        assert list(mine.groupby("setting").nmse_db.mean()) == pytest.approx(errors, abs=0.01)
+    assert set(mine.bits) == {64 * 2 * 8 * 72}
+    ours = rows[(rows.method == "Type I") & (rows.setting == "layers=2, subband=8")]
+    assert list(rows[rows.method == "Type1 (yours)"].sgcs) == list(ours.sgcs)
+
+
 def test_a_local_run_gives_the_clusters_rows(whole, data, tmp_path):
     chosen = ["--experiments", "precoding", "--methods", "omp", "etype", "csinet"]
     assert run(tmp_path, "--data", data, "--workers", 1, *chosen) == 0
@@ -145,6 +321,8 @@ def test_a_users_file_is_evaluated_and_its_name_stays_text(cluster, tmp_path):
     assert any(file.name in text for text in page.texts)
     assert set(rows.environment) == {f"file {file.name}"}
     assert rows[rows.method == "TAP"].nmse_db.min() < -30
+    reasons = pd.read_csv(tmp_path / "out/left-out.csv").set_index("method").left_out
+    assert "these channels have 1" in reasons["TAP tracking"].iloc[0]
 
 
 @pytest.mark.parametrize(
@@ -155,6 +333,9 @@ def test_a_users_file_is_evaluated_and_its_name_stays_text(cluster, tmp_path):
         (["--ues", 0], "--ues must be a whole number"),
         (["--environments", "cdl_b"], "lacks cdl_b"),
         (["--axes", "ue,subcarrier"], "name the file"),
+        (["--codec", "mine.py"], "FILE.py:CLASS"),
+        (["--codec", "tap_core:Nothing"], "cannot load"),
+        (["--codec", "tap_lab.baselines.codebooks:Type1", "depth=3"], "unexpected keyword argument 'depth'"),
     ],
 )
 def test_mistakes_are_named(data, tmp_path, capsys, arguments, message):

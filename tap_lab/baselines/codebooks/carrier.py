@@ -1,99 +1,64 @@
-"""A link as TS 38.214 sees it: a panel of N1 × N2 cross-polarised elements, and subbands of resource blocks."""
+"""A link's grid as TS 38.214 sees it: resource blocks, and subbands of them."""
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Protocol, Self
 
 import numpy as np
 
-from tap_core import Link
+from tap_core import Link, TapError
 from tap_core.arrays import Complex, Ints
-from tap_lab.baselines.method import Feedback
 
-# Table 5.2.2.2.1-2.
-PANELS = {(2, 1), (2, 2), (4, 1), (3, 2), (6, 1), (4, 2), (8, 1), (4, 3), (6, 2), (12, 1), (4, 4), (8, 2), (16, 1)}
-MIN_BLOCKS, MAX_BLOCKS = 24, 275
+SPACINGS_HZ = (15e3, 30e3, 60e3, 120e3)
 TONES_PER_BLOCK = 12
-
-
-def field_bits(choices: int) -> int:
-    """⌈log₂ choices⌉."""
-    return (choices - 1).bit_length()
-
-
-@dataclass(frozen=True)
-class Panel:
-    """Ports run polarisation, then N1, then N2 (fastest)."""
-
-    n1: int
-    n2: int
-
-    @property
-    def oversampling(self) -> tuple[int, int]:
-        return 4, 4 if self.n2 > 1 else 1
-
-    @cached_property
-    def grid(self) -> Complex:
-        """The beams v[l, m], of unit norm: [N1·O1, N2·O2, site]."""
-        first, second = (
-            np.exp(2j * np.pi * np.outer(np.arange(n * o), np.arange(n)) / (n * o)) / math.sqrt(n)
-            for n, o in zip((self.n1, self.n2), self.oversampling, strict=True)
-        )
-        return np.asarray(np.einsum("la,mb->lmab", first, second)).reshape(len(first), len(second), -1)
-
-
-class Pmi(Protocol):
-    @property
-    def fields(self) -> dict[str, int]:
-        """The width of each field in bits, by its name in TS 38.212."""
-        ...
-
-    def precoders(self) -> Complex:
-        """W [subband, port, layer], of total power 1."""
-        ...
+MIN_BLOCKS, MAX_BLOCKS = 24, 275
 
 
 @dataclass(frozen=True)
 class Carrier:
-    link: Link
-    panel: Panel
+    spacing_hz: float
+    blocks: int
     block_of_tone: Ints
 
     @classmethod
-    def of(cls, link: Link) -> Self | None:
-        """None where the standard defines no subband report. A grid of up to 275 tones has one tone a block."""
-        shape = max(link.rows, link.cols), min(link.rows, link.cols)
-        steps = link.places
-        blocks = steps if steps[-1] < MAX_BLOCKS else steps // TONES_PER_BLOCK
-        if link.pols != 2 or shape not in PANELS or not MIN_BLOCKS <= blocks[-1] + 1 <= MAX_BLOCKS:
-            return None
-        return cls(link, Panel(*shape), blocks)
+    def of(cls, link: Link) -> "Carrier":
+        """Tones are subcarriers if they have one of NR's spacings, and stand for a block each if they are that far
+        apart. Any other grid takes the numerology whose blocks are nearest to its step, of those that can carry it.
+        """
+        step_hz = link.stride * link.spacing_hz
+
+        def with_spacing(spacing_hz: float) -> "Carrier":
+            blocks = np.round(np.append(link.places, link.span) * step_hz / (TONES_PER_BLOCK * spacing_hz), 6)
+            return cls(spacing_hz, max(math.ceil(blocks[-1]), 1), blocks[:-1].astype(int))
+
+        def misfit(carrier: "Carrier") -> tuple[bool, bool, float]:
+            distance = abs(math.log(step_hz / (TONES_PER_BLOCK * carrier.spacing_hz)))
+            return distance > 1e-6, not MIN_BLOCKS <= carrier.blocks <= MAX_BLOCKS, distance
+
+        if link.spacing_hz in SPACINGS_HZ:
+            return with_spacing(link.spacing_hz)
+        return min(map(with_spacing, SPACINGS_HZ), key=misfit)
+
+    def __str__(self) -> str:
+        return f"{self.blocks} resource blocks of 12 × {self.spacing_hz / 1e3:g} kHz"
 
     @property
     def subband_sizes(self) -> tuple[int, int]:
-        """Table 5.2.1.4-2."""
-        blocks = self.block_of_tone[-1] + 1
-        return (4, 8) if blocks <= 72 else (8, 16) if blocks <= 144 else (16, 32)
+        """In blocks: table 5.2.1.4-2."""
+        return (4, 8) if self.blocks <= 72 else (8, 16) if self.blocks <= 144 else (16, 32)
 
-    @property
-    def _link_port(self) -> Ints:
-        """The link's number for each of the standard's ports."""
-        ports = np.arange(self.link.ports).reshape(2, self.link.rows, self.link.cols)
-        return (ports.swapaxes(1, 2) if self.link.cols > self.link.rows else ports).ravel()
+    def subband(self, size: int | None) -> int:
+        """`size` if the standard allows such subbands here; for None, the smaller of its two sizes."""
+        if not MIN_BLOCKS <= self.blocks <= MAX_BLOCKS:
+            raise TapError(f"the link spans {self}, and TS 38.214 has subbands only for {MIN_BLOCKS} to {MAX_BLOCKS}")
+        smaller, larger = self.subband_sizes
+        if size not in (None, smaller, larger):
+            raise TapError(f"on {self}, a subband has {smaller} or {larger} blocks, not {size!r}")
+        return size or smaller
 
-    def covariances(self, snapshot: Complex, size: int) -> Complex:
-        """HᴴH summed over each subband of `size` blocks: [subband, port, port], with a mean trace of 1."""
-        rows = snapshot[:, self._link_port].transpose(2, 0, 1).astype(complex)
-        edges = np.searchsorted(self.block_of_tone, np.arange(size, self.block_of_tone[-1] + 1, size))
-        bands = [band.reshape(-1, self.link.ports) for band in np.split(rows, edges)]
-        return np.asarray(
-            np.array([band.conj().T @ band for band in bands]) * (len(bands) / float(np.vdot(rows, rows).real))
-        )
-
-    def feedback(self, setting: str, pmi: Pmi, size: int) -> Feedback:
-        return Feedback(setting, sum(pmi.fields.values()), partial(self._rows, pmi, size), is_precoder=True)
-
-    def _rows(self, pmi: Pmi, size: int) -> Complex:
-        rows = pmi.precoders().conj().T[:, np.argsort(self._link_port)]
-        return rows[..., self.block_of_tone // size]
+    def by_subband(self, h: Complex, size: int) -> Complex:
+        """[..., subcarrier] as [..., subband, tone within it], for subbands of `size` blocks. Zeros fill the gaps."""
+        subbands = self.block_of_tone // size
+        within = np.arange(len(subbands)) - np.searchsorted(subbands, subbands)
+        folded = np.zeros((*h.shape[:-1], -(-self.blocks // size), within.max() + 1), h.dtype)
+        folded[..., subbands, within] = h
+        return folded

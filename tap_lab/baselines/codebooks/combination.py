@@ -1,17 +1,25 @@
-"""What both Type II codebooks share: each layer is a combination of L orthogonal beams on each polarisation."""
+"""What the Type II codebooks share: each layer is a combination of L orthogonal beams on each polarisation."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, Self, TypeVar
+from typing import Literal, Protocol, Self, TypeVar, get_args
 
 import numpy as np
 import scipy.linalg
 
+from tap_core import TapError
 from tap_core.arrays import Complex, Floats, Ints
-from tap_lab.baselines.codebooks.carrier import Panel, field_bits
+from tap_lab.baselines.codebooks.codebook import TINY, Panel, field_bits
 
-TINY = 1e-30
+Aim = Literal["power", "sgcs"]
+"""What the UE searches for: the most power in all layers together, or each layer nearest to its own eigenvector."""
+
+
+def checked_aim(aim: Aim) -> Aim:
+    if aim not in get_args(Aim):
+        raise TapError(f'aim must be "power" or "sgcs", not {aim!r}')
+    return aim
 
 
 @dataclass(frozen=True)
@@ -23,10 +31,8 @@ class Beams:
     """N1·n2 + n1 for each beam, increasing."""
 
     @classmethod
-    def strongest(cls, panel: Panel, covariances: Complex, count: int, rank: int) -> Self:
-        """The `count` orthogonal beams that hold most of the `rank` strongest eigenmodes."""
-        values, vectors = np.linalg.eigh(covariances)
-        modes = (vectors * np.sqrt(np.abs(values))[:, None])[..., -rank:].swapaxes(1, 2)
+    def strongest(cls, panel: Panel, modes: Complex, count: int) -> Self:
+        """The `count` orthogonal beams that hold most of `modes` [..., port]."""
         power = np.sum(np.abs(panel.grid.conj() @ modes.reshape(-1, panel.n1 * panel.n2).T) ** 2, axis=-1)
         o1, o2 = panel.oversampling
         by_rotation = power.reshape(panel.n1, o1, panel.n2, o2).transpose(1, 3, 2, 0).reshape(o1 * o2, -1)
@@ -62,17 +68,30 @@ Layer = TypeVar("Layer", bound=Weighted)
 
 
 def fit_layers(
-    beams: Beams, covariances: Complex, rank: int, fit: Callable[[Complex, list[Layer]], Layer]
-) -> list[Layer]:
-    """Each layer is fitted to what the layers before it leave, so it also makes up for their quantisation."""
-    left = beams.basis.conj().T @ covariances @ beams.basis
+    panel: Panel,
+    covariances: Complex,
+    beam_count: int,
+    rank: int,
+    aim: Aim,
+    fit: Callable[[Complex, list[Layer]], Layer],
+) -> tuple[Beams, list[Layer]]:
+    """For power, each layer is fitted to what the layers before it leave, so it also makes up for their errors."""
+    values, vectors = np.linalg.eigh(covariances)
+    strengths = np.sqrt(np.abs(values)) if aim == "power" else values > 0
+    modes = (vectors * strengths[:, None]).transpose(2, 0, 1)[::-1][:rank]
+    beams = Beams.strongest(panel, modes, beam_count)
+    basis = beams.basis
+    left = basis.conj().T @ covariances @ basis
     layers: list[Layer] = []
-    for _ in range(rank):
-        layers.append(fit(left, layers))
-        taken = unit(layers[-1].weights)
-        rest = np.eye(taken.shape[1]) - taken[:, :, None] * taken[:, None].conj()
+    for mode in modes @ basis.conj():
+        layers.append(fit(left if aim == "power" else _outer(mode), layers))
+        rest = np.eye(2 * beam_count) - _outer(unit(layers[-1].weights))
         left = rest @ left @ rest
-    return layers
+    return beams, layers
+
+
+def _outer(vectors: Complex) -> Complex:
+    return vectors[:, :, None] * vectors[:, None].conj()
 
 
 def unit(weights: Complex) -> Complex:

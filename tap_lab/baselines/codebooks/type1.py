@@ -1,7 +1,6 @@
 """Type I single-panel, codebookMode 1 (§5.2.2.2.1): one beam a layer, and a phase between the polarisations."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,8 +8,7 @@ import numpy as np
 
 from tap_core import Link
 from tap_core.arrays import Complex, Ints
-from tap_lab.baselines.codebooks.carrier import Carrier, Panel, field_bits
-from tap_lab.baselines.method import Feedback
+from tap_lab.baselines.codebooks.codebook import Codebook, Panel, Pmi, field_bits
 
 SEARCH_SNR = 10.0
 
@@ -36,7 +34,7 @@ def codebook(panel: Panel, rank: int) -> Complex:
 
 
 @dataclass(frozen=True)
-class Type1Pmi:
+class Type1Pmi(Pmi):
     panel: Panel
     rank: int
     i1: tuple[int, ...]
@@ -67,15 +65,12 @@ def search(panel: Panel, covariances: Complex, rank: int) -> Type1Pmi:
     return Type1Pmi(panel, rank, i1, rates[:, *i1].argmax(axis=-1))
 
 
-@dataclass(frozen=True)
-class Type1:
-    rank: int = 1
-    wideband: tuple[bool, ...] = (True, False)
-    name: str = "Type I"
+class Type1(Codebook):
+    """subband: the blocks in each; by default the smaller of the standard's two sizes."""
 
-    def reports(self, link: Link, window: Complex) -> Iterator[Feedback]:
-        if carrier := Carrier.of(link):
-            for wideband in self.wideband:
-                size = int(carrier.block_of_tone[-1]) + 1 if wideband else carrier.subband_sizes[0]
-                pmi = search(carrier.panel, carrier.covariances(window[-1], size), self.rank)
-                yield carrier.feedback("wideband" if wideband else f"subbands of {size}", pmi, size)
+    def __init__(self, link: Link, layers: int = 1, subband: int | None = None, wideband: bool = False) -> None:
+        super().__init__(link, layers)
+        self.size = self.carrier.blocks if wideband else self.carrier.subband(subband)
+
+    def search(self, covariances: Complex) -> Type1Pmi:
+        return search(self.panel, covariances, self.layers)

@@ -1,16 +1,23 @@
 """Rel-15 Type II (§5.2.2.2.3), with 8-PSK and subband amplitudes: a phase for each beam in each subband."""
 
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from tap_core import Link
 from tap_core.arrays import Complex, Ints
-from tap_lab.baselines.codebooks.carrier import Carrier, Panel, field_bits
-from tap_lab.baselines.codebooks.combination import TINY, Beams, fit_layers, nearest, phase_index, received_power
-from tap_lab.baselines.method import Feedback
+from tap_core.link import whole_number
+from tap_lab.baselines.codebooks.codebook import TINY, Codebook, Pmi, field_bits
+from tap_lab.baselines.codebooks.combination import (
+    Aim,
+    Beams,
+    checked_aim,
+    fit_layers,
+    nearest,
+    phase_index,
+    received_power,
+)
 
 WIDEBAND_AMPLITUDES = np.append(0, np.sqrt(2.0 ** np.arange(-6, 1)))  # Table 5.2.2.2.3-2.
 SUBBAND_AMPLITUDES = np.sqrt([0.5, 1])  # Table 5.2.2.2.3-3.
@@ -45,7 +52,7 @@ class Type2Layer:
 
 
 @dataclass(frozen=True)
-class Type2Pmi:
+class Type2Pmi(Pmi):
     beams: Beams
     layers: list[Type2Layer]
 
@@ -96,24 +103,15 @@ def _descend(covariances: Complex, layer: Type2Layer) -> Type2Layer:
     return layer
 
 
-def search(panel: Panel, covariances: Complex, beam_count: int, rank: int) -> Type2Pmi:
-    beams = Beams.strongest(panel, covariances, beam_count, rank)
-    return Type2Pmi(beams, fit_layers(beams, covariances, rank, _fit_layer))
+class Type2(Codebook):
+    """beams: L. subband: the blocks in each; by default the smaller of the standard's two sizes."""
 
+    def __init__(
+        self, link: Link, layers: int = 1, beams: int = 4, subband: int | None = None, aim: Aim = "power"
+    ) -> None:
+        super().__init__(link, layers)
+        self._beams = whole_number(f"beams, on {link.ports} ports,", beams, 2, min(4, link.ports // 2))
+        self.size, self._aim = self.carrier.subband(subband), checked_aim(aim)
 
-@dataclass(frozen=True)
-class Type2:
-    rank: int = 1
-    beam_counts: tuple[int, ...] = (2, 3, 4)
-    subband_choices: tuple[int, ...] = (0, 1)
-    """Which of the carrier's two subband sizes to try."""
-    name: str = "Type II"
-
-    def reports(self, link: Link, window: Complex) -> Iterator[Feedback]:
-        if carrier := Carrier.of(link):
-            for size in (carrier.subband_sizes[choice] for choice in self.subband_choices):
-                covariances = carrier.covariances(window[-1], size)
-                for count in self.beam_counts:
-                    if count <= link.ports // 2:
-                        pmi = search(carrier.panel, covariances, count, self.rank)
-                        yield carrier.feedback(f"L={count}, subbands of {size}", pmi, size)
+    def search(self, covariances: Complex) -> Type2Pmi:
+        return Type2Pmi(*fit_layers(self.panel, covariances, self._beams, self.layers, self._aim, _fit_layer))

@@ -8,11 +8,15 @@ from tap_lab.evaluation.report import plots
 from tap_lab.evaluation.report.averages import (
     CURVE,
     PLACE,
+    READING_SIZES,
+    UE,
     apart,
-    cost_to_reach,
+    as_sizes,
+    bits_to_reach,
     frontier,
     least,
     mean_error,
+    operating_points,
     pool_of,
     side_by_side,
     with_pool,
@@ -23,42 +27,52 @@ from tap_lab.evaluation.trials import FLOOR_DB, PAPER, PAPER_TAPS, SHIPPED, TARG
 
 PAPER_FIGURES_DB = {"rt_uma": -21.2, "rt_inf": -29.8, "cdl_a": -35.7}
 TAIL_BUDGET = 1024
+POINTS_PER_OCTAVE = 2
 TAILS = ["nmse_db", "linear_mean_db", "p90_db", "p95_db"]
 
 
-def error_against_bits(rows: pd.DataFrame, budgets: tuple[int, ...]) -> pd.DataFrame:
-    return plots.in_method_order(mean_error(within_budgets(rows, budgets), [*CURVE, "budget"]))
+def curves(rows: pd.DataFrame) -> pd.DataFrame:
+    """The best operating points, thinned for plotting."""
+    points = operating_points(rows)
+    best = frontier(points, "bits", -points.nmse_db, CURVE)
+    steps = np.floor(POINTS_PER_OCTAVE * np.log2(best.bits.clip(lower=1)))
+    return plots.in_method_order(least(best.assign(step=steps), "nmse_db", [*CURVE, "step"]))
 
 
 def by_taps(rows: pd.DataFrame) -> pd.DataFrame:
     """Each UE's report at each tap limit, with the finest quantiser."""
-    return least(rows.dropna(subset="taps").astype({"taps": int}), "nmse_db", [*CURVE, "ue", "taps"])
+    return least(rows.dropna(subset="taps").astype({"taps": int}), "nmse_db", [*CURVE, *UE, "taps"])
 
 
 def against_bits(rows: pd.DataFrame, budgets: tuple[int, ...]) -> Parts:
     yield Heading(
         "NMSE against bits",
         "NMSE is ‖H − Ĥ‖² / ‖H‖² over all antennas and the whole band, for one UE's newest snapshot. Means are of the "
-        f"values in dB, each counted down to {FLOOR_DB:.0f} dB; linear_mean_db averages before taking the logarithm. "
-        "Every UE uses its method's best setting within the budget, and pays nothing to say which. TAP tracking and "
-        "CsiNet-LSTM-UPA build on earlier reports; all others report one snapshot from nothing.",
+        f"values in dB, each counted down to {FLOOR_DB:.0f} dB; the linear mean averages before taking the logarithm, "
+        "as CsiNet's field does. Bits are the mean of those really sent. Either all UEs use one setting, or each takes "
+        "its best report within a budget, and pays nothing to say which. TAP tracking and CsiNet-LSTM-UPA build on "
+        "earlier reports; our other methods report one snapshot from nothing.",
     )
-    points = error_against_bits(rows, budgets)
-    if points.empty:
-        return
-    for profile, group in apart(points).groupby("profile", sort=False):
-        yield Plot(f"Profile: {profile}", plots.curves(group, "budget", "nmse_db", "environment"))
-    needed = plots.in_method_order(cost_to_reach(points, "budget", -points.nmse_db, -TARGET_DB))
-    yield Table(
-        f"Bits at which the mean reaches {TARGET_DB:.0f} dB; blank if it does not, at the sizes tried",
-        side_by_side(needed.round(), ["profile", "method"], "environment", "budget").sort_values(
-            "profile", kind="stable"
-        ),
-        "bits-to-target",
-    )
-    yield Table("Mean and tails at each budget", points[[*CURVE, "budget", *TAILS]], "nmse-against-bits")
+    for profile, group in apart(curves(rows)).groupby("profile", sort=False):
+        yield Plot(f"Profile: {profile}", plots.curves(group, "bits", "nmse_db", "environment"))
+    points = operating_points(rows)
+    for mean, gain, name in ("mean", points.nmse_db, "target"), ("linear mean", points.linear_mean_db, "linear-target"):
+        needed = plots.in_method_order(bits_to_reach(points, -gain, -TARGET_DB)).sort_values("profile", kind="stable")
+        caption = f"Mean bits at which the {mean} reaches {TARGET_DB:.0f} dB"
+        yield Table(caption, needed, f"bits-to-{name}", as_sizes(needed, ["profile", "method"]), READING_SIZES)
+    budgeted = plots.in_method_order(mean_error(within_budgets(rows, budgets), [*CURVE, "budget"]))
+    if len(budgeted):
+        pooled = pool_of(budgeted).sort_values("profile", kind="stable")
+        shown = side_by_side(pooled, ["profile", "method"], "budget", "linear_mean_db")
+        shown = shown[["profile", "method", *sorted(pooled.budget.unique())]]
+        caption = "Linear mean NMSE (dB) within each budget, all test UEs"
+        note = "The file adds the sizes really sent, the mean in dB and the tails, for each environment."
+        table = budgeted[[*CURVE, "budget", "bits", *TAILS]]
+        yield Table(
+            caption, table, "nmse-against-bits", shown.rename(columns={b: f"{b:,} bits" for b in budgets}), note
+        )
     if len(fitting := within_budgets(rows, [TAIL_BUDGET])):
-        yield Plot(f"Spread within {TAIL_BUDGET:,} bits", plots.histograms(fitting))
+        yield Plot(f"Spread within a budget of {TAIL_BUDGET:,} bits", plots.histograms(fitting))
 
 
 def against_size(rows: pd.DataFrame) -> Parts:
@@ -105,7 +119,7 @@ def _ratio_at_paper_taps(sized: pd.DataFrame) -> "pd.Series[float]":
 
 def against_the_paper(rows: pd.DataFrame) -> Parts:
     rows = rows[(rows.profile == "wide") & rows.environment.isin(PAPER_FIGURES_DB) & rows.method.isin([SHIPPED, PAPER])]
-    if rows.empty:
+    if rows.taps.isna().all():
         return
     yield Heading(
         "Beside the paper's figures",
@@ -124,7 +138,7 @@ def against_the_paper(rows: pd.DataFrame) -> Parts:
 def energy(rows: pd.DataFrame, paths: pd.DataFrame) -> Parts:
     tapped = by_taps(rows)
     tapped = tapped.assign(taps=tapped.taps.where(tapped.nmse_db <= 10 * np.log10(1 - ENERGY_SHARE), np.inf))
-    needed = pd.concat([paths, least(tapped, "taps", [*CURVE, "ue"])])
+    needed = pd.concat([paths, least(tapped, "taps", [*CURVE, *UE])])
     if needed.empty:
         return
     yield Heading(
@@ -136,7 +150,7 @@ def energy(rows: pd.DataFrame, paths: pd.DataFrame) -> Parts:
     counts = pd.DataFrame({name: groups.quantile(q, "higher") for name, q in (("median", 0.5), ("p90", 0.9))})
     table = counts.stack().rename_axis([*CURVE, "statistic"]).replace(np.inf, np.nan).rename("taps").reset_index()
     yield Table(
-        "Taps; blank if more than were tried",
+        "Taps; a dash if more than were tried",
         side_by_side(table, ["profile", "method", "statistic"], "environment", "taps"),
         "taps-for-energy",
     )

@@ -1,19 +1,24 @@
 """The few kinds of plot that the report needs. A method has one colour throughout."""
 
 import itertools
-import math
-from collections.abc import Iterator
-from typing import Any
+import zlib
+from functools import partial
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from tap_lab.evaluation.report.names import label
+from tap_lab.evaluation.report.parts import Panel
 from tap_lab.evaluation.trials import BEST, FLOOR_DB, PAPER, SHIPPED, TRACKED
 
 STYLE: dict[Any, Any] = {
-    "font.size": 9.5,
+    "font.size": 10.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -41,30 +46,39 @@ LOOKS: dict[str, dict[str, Any]] = {
     "Type II": {"color": "#00a396", "marker": "X"},
     "eType II": {"color": "#12702b", "marker": "*", "markersize": 6},
     "Perfect CSI": {"color": "black", "linestyle": "--"},
+    "1 − sinc²(BΔτ)": {"color": "black"},
     "measured": {"color": "#0b4fd6", "marker": "o", "linestyle": "", "markersize": 6},
 }
-LABELS = {
-    "budget": "Bits for each report",
-    "bits": "Bits for each report",
-    "nmse_db": "Mean NMSE (dB)",
-    "taps": "Taps",
-    "compression_ratio": "Compression ratio (real numbers sent / in the channel)",
-    "width": "Bits for each real number",
-    "snr_db": "SNR of the UE's estimate (dB)",
-    "link_snr_db": "SNR (dB)",
-    "snapshots": "Snapshots in the window",
-    "offset_ns": "Delay error (ns)",
-    "sum_rate": "Sum rate of 4 UEs (bit/s/Hz)",
-    "capacity": "Single-user capacity (bit/s/Hz)",
-    "sum_rate_share": "Sum rate of 4 UEs (% of perfect CSI's)",
-    "capacity_share": "Single-user capacity (% of perfect CSI's)",
-    "sgcs": "SGCS",
-    "step": "Training step",
-}
-LOGARITHMIC = {"budget", "bits", "compression_ratio", "offset_ns", "taps", "snapshots"}
-PANELS_ACROSS = 3
+OTHER_COLOURS, OTHER_MARKERS = ("#e0218a", "#5c2e00", "#3b0f70"), "ovs^D"
+PANEL_INCHES = (4.2, 3.5)
+LOGARITHMIC = {"bits", "compression_ratio", "offset_ns", "taps", "snapshots"}
 LOWEST_SHARE = 50
 EDGES_DB = range(int(FLOOR_DB), 1, 2)
+DASHES = {"--": "6 3", ":": "1.5 2.5"}
+GLYPHS = {"o": "●", "s": "■", "x": "×", "D": "◆", "+": "+", "^": "▲", "v": "▼", "P": "✚", "X": "✖", "*": "★"}
+
+
+class Swatch(NamedTuple):
+    """One entry of a plot's key, which the page sets as text."""
+
+    label: str
+    colour: str
+    width: float
+    dashes: str
+    glyph: str
+
+    @classmethod
+    def of(cls, line: Line2D) -> "Swatch":
+        style, glyph = str(line.get_linestyle()), GLYPHS.get(str(line.get_marker()), "")
+        width = 0 if style == "None" else 1.3 * line.get_linewidth()
+        return cls(str(line.get_label()), to_hex(line.get_color()), width, DASHES.get(style, "none"), glyph)
+
+
+def _look(method: str, **changes: Any) -> dict[str, Any]:
+    """A user's codec gets a look from its name."""
+    pick = zlib.crc32(method.encode())
+    other = {"color": OTHER_COLOURS[pick % len(OTHER_COLOURS)], "marker": OTHER_MARKERS[pick % len(OTHER_MARKERS)]}
+    return {"markersize": 3.5, "linewidth": 1.3, **LOOKS.get(method, other | {"linewidth": 2.2}), **changes}
 
 
 def in_method_order(table: pd.DataFrame) -> pd.DataFrame:
@@ -72,70 +86,70 @@ def in_method_order(table: pd.DataFrame) -> pd.DataFrame:
     return table.sort_values("method", key=lambda names: names.map(order), kind="stable")
 
 
-def draw_curves(axes: Axes, points: pd.DataFrame, x: str, y: str) -> None:
+def _draw_curves(points: pd.DataFrame, x: str, y: str, axes: Axes) -> None:
     """One curve for each method. Rows with the same method and another `variant` get a dashed curve of their own."""
     points = in_method_order(points if "variant" in points else points.assign(variant=""))
     for method, variants in points.groupby("method", sort=False):
         for dashed, (variant, curve) in enumerate(variants.sort_values(x).groupby("variant")):
-            look = {"markersize": 3.5, "linewidth": 1.3, **LOOKS.get(str(method), {"color": "black"})}
-            look |= {"linestyle": "--"} if dashed else {}
+            look = _look(str(method), **({"linestyle": "--"} if dashed else {}))
             axes.plot(curve[x], curve[y], label=f"{method}, {variant}" if variant else method, **look)
-    if y.endswith("_share"):
+    axes.set(xlabel=label(x), ylabel=label(y))
+    if y.endswith("_share") and points[y].max() > LOWEST_SHARE:
         axes.set_ylim(max(axes.get_ylim()[0], LOWEST_SHARE), 101)
     if x in LOGARITHMIC:
-        axes.set_xscale("log", base=2 if x in ("taps", "snapshots") else 10)
+        axes.set_xscale("log", base=10 if points[x].max() > 100 * points[x].min() else 2)
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
         axes.xaxis.set_minor_formatter(NullFormatter())
 
 
-def add_legend(figure: Figure) -> None:
-    entries = {
-        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    figure.legend(entries.values(), entries, loc="outside right center")
+def _draw_histograms(rows: pd.DataFrame, axes: Axes) -> None:
+    for method, ues in in_method_order(rows).groupby("method", sort=False):
+        counts, edges = np.histogram(ues.nmse_db.clip(EDGES_DB[0], EDGES_DB[-1]), EDGES_DB)
+        look = _look(str(method), marker="")
+        axes.plot(edges, np.append(counts, counts[-1]), drawstyle="steps-post", label=method, **look)
+    axes.set(xlabel="NMSE (dB)", ylabel="UEs")
 
 
-def _panels(table: pd.DataFrame, by: str) -> tuple[Figure, Iterator[tuple[Axes, pd.DataFrame]]]:
-    groups = list(table.groupby(by, sort=False))
-    across = min(len(groups), PANELS_ACROSS if len(groups) != 4 else 2)
-    down = math.ceil(len(groups) / across)
-    figure = Figure(figsize=(11, 1 + 2.9 * down))
-    grid = [figure.add_subplot(down, across, place + 1, title=str(name)) for place, (name, _) in enumerate(groups)]
-    return figure, zip(grid, (group for _, group in groups), strict=True)
-
-
-def curves(points: pd.DataFrame, x: str, y: str, panels: str = "profile") -> Figure:
-    figure, each = _panels(points, panels)
-    for axes, group in each:
-        draw_curves(axes, group, x, y)
-    figure.supxlabel(LABELS[x], fontsize="medium")
-    figure.supylabel(LABELS[y], fontsize="medium")
-    add_legend(figure)
-    return figure
-
-
-def histograms(rows: pd.DataFrame) -> Figure:
-    figure, each = _panels(rows, "profile")
-    for axes, group in each:
-        for method, ues in in_method_order(group).groupby("method", sort=False):
-            look = {key: value for key, value in LOOKS[str(method)].items() if not key.startswith("marker")}
-            errors = ues.nmse_db.clip(EDGES_DB[0], EDGES_DB[-1])
-            axes.hist(errors, list(EDGES_DB), histtype="step", label=str(method), **{"linewidth": 1.3, **look})
-    figure.supxlabel("NMSE (dB)", fontsize="medium")
-    figure.supylabel("UEs", fontsize="medium")
-    add_legend(figure)
-    return figure
-
-
-def heatmap(table: pd.DataFrame) -> Figure:
-    """The first column names the rows."""
+def _draw_heatmap(table: pd.DataFrame, axes: Axes) -> None:
     values = table.iloc[:, 1:].to_numpy(float)
-    figure = Figure(figsize=(11, 1.2 + 0.45 * len(table)))
-    axes = figure.add_subplot(xlabel="Tested on", ylabel="Trained on")
-    axes.imshow(values - values.min(axis=0), cmap="Oranges", vmin=0, vmax=6, aspect="auto")
-    axes.set_xticks(range(values.shape[1]), table.columns[1:])
+    image = axes.imshow(values - values.min(axis=0), cmap="Oranges", vmin=0, vmax=6, aspect="auto")
+    axes.figure.colorbar(image, label="Loss to the column's best (dB)")
+    axes.set_xticks(range(values.shape[1]), table.columns[1:], rotation=30)
     axes.set_yticks(range(len(table)), table.iloc[:, 0])
+    axes.set(xlabel="Tested on", ylabel="Trained on")
     axes.grid(False)
     for row, column in itertools.product(*map(range, values.shape)):
-        axes.text(column, row, f"{values[row, column]:.1f}", ha="center", va="center")
+        axes.text(column, row, f"{values[row, column]:.1f}", ha="center", va="center", size="small")
+
+
+def curves(points: pd.DataFrame, x: str, y: str, panels: str = "profile") -> list[Panel]:
+    return [Panel(str(name), partial(_draw_curves, group, x, y)) for name, group in points.groupby(panels, sort=False)]
+
+
+def histograms(rows: pd.DataFrame) -> list[Panel]:
+    return [Panel(str(name), partial(_draw_histograms, group)) for name, group in rows.groupby("profile", sort=False)]
+
+
+def heatmap(table: pd.DataFrame) -> Panel:
+    """The first column names the rows."""
+    return Panel("Mean NMSE (dB)", partial(_draw_heatmap, table))
+
+
+def one_by_one(panels: list[Panel]) -> tuple[list[Figure], list[Swatch]]:
+    """A figure for each panel, and their common key."""
+    figures = [Figure(figsize=PANEL_INCHES) for _ in panels]
+    for figure, panel in zip(figures, panels, strict=True):
+        panel.draw(figure.add_subplot(title=panel.title))
+    return figures, [Swatch.of(line) for line in _labelled_lines(figures)]
+
+
+def in_a_row(panels: list[Panel]) -> Figure:
+    figure = Figure(figsize=(PANEL_INCHES[0] * len(panels) + 2.6, PANEL_INCHES[1] + 0.7))
+    for place, panel in enumerate(panels, 1):
+        panel.draw(figure.add_subplot(1, len(panels), place, title=panel.title))
+    figure.legend(handles=_labelled_lines([figure]), loc="outside right center")
     return figure
+
+
+def _labelled_lines(figures: list[Figure]) -> list[Line2D]:
+    return list({line.get_label(): line for figure in figures for axes in figure.axes for line in axes.lines}.values())

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tap_lab.evaluation.report import plots
-from tap_lab.evaluation.report.averages import CURVE, apart, least, mean_error, pool_of, side_by_side
+from tap_lab.evaluation.report.averages import CURVE, UE, apart, least, mean_error, pool_of, side_by_side
 from tap_lab.evaluation.report.fidelity import TAILS, by_taps
 from tap_lab.evaluation.report.parts import Heading, Parts, Plot, Table
 from tap_lab.evaluation.trials import NOISY_WINDOW, PAPER, PAPER_TAPS, TARGET_DB
@@ -19,7 +19,7 @@ def noise(rows: pd.DataFrame) -> Parts:
         "own size. Every other method is given, for each UE, whichever of its sizes turns out best.",
     )
     conditions = [*CURVE, "snr_db", "snapshots"]
-    points = mean_error(least(rows, "nmse_db", [*conditions, "ue"]), conditions).astype({"snapshots": int})
+    points = mean_error(least(rows, "nmse_db", [*conditions, *UE]), conditions).astype({"snapshots": int})
     shown = pool_of(points[points.snapshots.isin([1, NOISY_WINDOW])])
     shown = shown.assign(variant=np.where(shown.snapshots > 1, f"window of {NOISY_WINDOW}", ""))
     yield Plot("Against SNR", plots.curves(shown, "snr_db", "nmse_db"))
@@ -38,12 +38,14 @@ def ablation(rows: pd.DataFrame, fidelity: pd.DataFrame) -> Parts:
         "jointly, adds more from the residual, and entropy-codes the amplitudes. The window's part is under Noise.",
     )
     rows = pd.concat([fidelity[fidelity.method == name] for name in ("IFFT peaks", PAPER)] + [rows], ignore_index=True)
-    each_ue = ["profile", "method", "environment", "ue"]
+    each_ue = ["profile", "method", "environment", *UE]
     fixed_size = rows[rows.width.notna() | rows.taps.isna()]
     smallest = fixed_size.bits.where(fixed_size.nmse_db <= TARGET_DB + SLACK_DB)
     logs = np.log(smallest.groupby([fixed_size[key] for key in each_ue], sort=False).min())
     groups = logs.groupby(["profile", "method"], sort=False)
-    table = pd.DataFrame({"bits": np.exp(groups.mean()).round(), "reach_percent": 100 * groups.count() / groups.size()})
+    table = pd.DataFrame(
+        {"geometric_bits": np.exp(groups.mean()).round(), "reach_percent": 100 * groups.count() / groups.size()}
+    )
     tapped = by_taps(rows)
     errors = pool_of(mean_error(tapped[tapped.taps == PAPER_TAPS], CURVE)).set_index(["profile", "method"]).nmse_db
     table = table.assign(nmse_db_at_20_taps=errors).reset_index().sort_values("profile", kind="stable")
@@ -62,7 +64,7 @@ def transfer(environments: pd.DataFrame, arrays: pd.DataFrame, linear: pd.DataFr
             means = mean_error(rows, CURVE)
             means = pool_of(means) if name == "arrays" else apart(means)
             table = side_by_side(means, ["method"], tested_on, "nmse_db").rename(columns={"method": "trained on"})
-            yield Plot(f"Between {name}", plots.heatmap(table))
+            yield Plot(f"Between {name}", [plots.heatmap(table)])
             yield Table(f"Between {name}", table, f"transfer-{name}")
     if len(linear):
         means = mean_error(linear, [*CURVE, "setting"])
@@ -75,8 +77,8 @@ def cost(rows: pd.DataFrame) -> Parts:
     yield Heading(
         "Time, size and arithmetic",
         "Medians on one thread, taken side by side on the machine that wrote this report. TAP is compiled and its "
-        "rivals are NumPy, PyLops and PyTorch, so times compare these builds, not the algorithms. ue_mflops counts "
-        "leading terms where there is a closed form. ue_mflops_at_most is what a matrix product gets through in the "
+        "rivals are NumPy, PyLops and PyTorch, so times compare these builds, not the algorithms. MFLOPs count "
+        "leading terms where there is a closed form. “At most” is what a matrix product gets through in the "
         "UE's time.",
     )
     columns = ["profile", "method", "setting", "bits", "ue_ms", "bs_ms", "model_mb", "ue_mflops"]

@@ -4,15 +4,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tap_core import precoding, quality
+from tap_core import Link, quality
 from tap_core.paths import PathSet
 from tap_lab.baselines.codebooks import Type1
 from tap_lab.baselines.combined import Combined
 from tap_lab.baselines.greedy import Omp
 from tap_lab.baselines.method import PerfectCsi
+from tap_lab.baselines.swept import Swept
 from tap_lab.evaluation import physics
-from tap_lab.evaluation.channels import RecordedUe, simulated
+from tap_lab.evaluation.channels import Channels, RecordedUe, simulated
 from tap_lab.evaluation.measures import Trial, measure, observe
+
+TYPE1 = Swept("Type I", Type1, ({"layers": 2},))
 
 
 def rows(channels, method, **conditions):
@@ -56,18 +59,40 @@ def test_perfect_capacity_at_rank_2_shares_the_power(channels):
     assert measured.sum_rate.isna().all()
 
 
-def test_a_codebooks_sgcs_keeps_its_layers_in_order(channels):
-    method, truth = Type1(2, (False,)), truths(channels)[0]
-    beams = next(method.reports(channels.link, truth[None])).rebuild().conj()
-    expected = quality.sgcs(truth, precoding.Precoder(beams[..., ::2], 2)).mean()
-    assert rows(channels, method, rank=2).sgcs[0] == pytest.approx(expected, abs=1e-4)
+@pytest.mark.parametrize(
+    ("link", "edges"),
+    [
+        (Link(52, 180e3, rx=2, pols=2, cols=4), range(4, 52, 4)),
+        (Link(273, 360e3, rx=2, pols=2, cols=4), range(16, 273, 16)),
+        (Link(np.delete(np.arange(300), 150), 15e3, rx=2, pols=2, cols=4), [48, 96, 144, 191, 239, 287]),
+    ],
+)
+def test_sgcs_is_for_each_layer_in_order_on_the_standards_subbands(channels, link, edges):
+    one = Channels("room", "other", link, channels.ues[:1])
+    (truth,) = truths(one)
+    beams = next(TYPE1.reports(link, truth[None])).rebuild().conj()
+    expected = []
+    for h, w in zip(np.split(truth, edges, axis=2), np.split(beams, edges, axis=2), strict=True):
+        vectors = np.linalg.eigh(np.einsum("rpn,rqn->pq", h.conj(), h))[1]
+        expected.append([2 * abs(np.vdot(vectors[:, -1 - layer], w[layer, :, 0])) ** 2 for layer in (0, 1)])
+    measured = rows(one, TYPE1, rank=2).iloc[0]
+    np.testing.assert_allclose([measured.sgcs_1, measured.sgcs_2], np.mean(expected, axis=0), atol=1e-4)
+    assert measured.sgcs == pytest.approx(np.mean(expected), abs=1e-4)
+
+
+def test_a_method_that_cannot_run_says_why(channels):
+    narrow = replace(channels, link=Link(256, 30e3, rx=2, pols=2, cols=4))
+    (reason,) = rows(narrow, TYPE1, rank=2).left_out
+    assert "22 resource blocks of 12 × 30 kHz" in reason
 
 
 def test_a_layer_that_the_channel_lacks_counts_for_no_method(channels):
     one_layer = truths(channels)[0, :1, :, :1] * np.ones(channels.link.shape)
     flat = replace(channels, ues=[RecordedUe(0, one_layer[None])])
     assert rows(flat, PerfectCsi(), rank=2).sgcs[0] == pytest.approx(1)
-    assert rows(flat, Type1(2, (False,)), rank=2).sgcs[0] > 0.1
+    measured = rows(flat, TYPE1, rank=2).iloc[0]
+    assert np.isnan(measured.sgcs_2)
+    assert measured.sgcs == measured.sgcs_1
 
 
 def test_combining_halves_the_bits_and_keeps_most_of_the_rate(channels):

@@ -24,6 +24,8 @@ def test_empty_ues_and_tones_are_left_out_and_training_has_other_ues(read):
     study = read(h, "ue,port,subcarrier", 8)
     (test,), (train,) = study.test, study.train
     assert (len(test.ues), len(train.ues), test.together, test.link.subcarriers) == (8, 292, 4, 15)
+    for ue in test.ues:
+        np.testing.assert_array_equal(ue.snapshots[0, 0], np.delete(h[ue.number], 8, axis=-1))
     assert not {ue.content for ue in test.ues} & {ue.content for ue in train.ues}
     assert np.mean(np.abs(test.ues[0].window(test.link, 1)) ** 2) == pytest.approx(1)
 
@@ -33,8 +35,9 @@ def test_one_ues_windows_are_neither_served_together_nor_trained_on(read):
     study = read(h, "subcarrier,time", 8)
     (test,) = study.test
     assert (len(test.ues), test.snapshots, test.together, study.train) == (8, 16, 1, [])
-    start = np.flatnonzero(h[0] == test.ues[0].snapshots.flat[0])[0]
-    np.testing.assert_array_equal(test.ues[0].snapshots[:, 0, 0], h[:, start : start + 16].T)
+    for ue in test.ues:
+        assert ue.number == 0
+        np.testing.assert_array_equal(ue.snapshots[:, 0, 0], h[:, ue.time - 15 : ue.time + 1].T)
 
 
 def test_a_file_with_nothing_measured_is_refused(read):
