@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.fft
@@ -19,7 +19,8 @@ _EARLIEST_DELAY, _DELAY_DECAY = -1 / 32, 4.0
 """Of delays that a comb cannot tell apart, the earliest from here on is likeliest. In periods, and e-folds a period."""
 
 
-class FirstDelays(NamedTuple):
+@dataclass(frozen=True)
+class FirstDelays:
     """Only the first `count` entries of the inverse DFT over subcarriers were measured, as in CsiNet's files."""
 
     count: int

@@ -31,9 +31,9 @@ def decode_file(source: str | Path, target: str | Path, *, progress: Progress | 
 
 def rebuild(header: Header, entries: Iterator[Entry]) -> Iterator[Complex]:
     """Each snapshot [rx, port, subcarrier] in the link's order, with its gaps as they were."""
-    for gaps, group in itertools.groupby(entries, key=lambda entry: entry.gaps):
-        decoder = Decoder(gaps.link)
-        for entry in group:
+    for link, group in itertools.groupby(entries, key=lambda entry: entry.gaps.link):
+        decoder = Decoder(link)
+        for gaps, report in group:
             snapshot = np.empty(header.link.shape, np.complex64)
-            gaps.restore(decoder.decode(entry.report), snapshot)
+            gaps.restore(decoder.decode(report), snapshot)
             yield snapshot

@@ -101,7 +101,8 @@ class _SlabEncoder:
         try:
             for packed, alike in itertools.groupby(snapshots, lambda snapshot: find_gaps(snapshot, self.header)):
                 gaps = Gaps(packed, self.header)
-                encoder = Encoder(gaps.link, **options)
+                if not entries or gaps.link != entries[-1].gaps.link:
+                    encoder = Encoder(gaps.link, **options)
                 for snapshot in alike:
                     report = encoder.encode(gaps.remove(snapshot)[None], self.noise_var, measured=gaps.measured)
                     entries.append(Entry(gaps, report))

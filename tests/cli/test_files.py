@@ -173,6 +173,13 @@ def test_nan_entries_cost_nothing_and_count_in_no_figure(round_trip):
     np.testing.assert_allclose(summary.nmse_db, errors_db, atol=0.01)
 
 
+def test_tracking_goes_on_while_nan_entries_move(round_trip):
+    h = np.where(np.random.default_rng(0).random(H.shape) < 0.1, np.nan, H)
+    assert_restored(h, round_trip(h, FLAGS + " --track")[0], axis=(1, 2, 3))
+    bits = summarise("out.tap").bits
+    assert bits[1:].mean() < 0.7 * bits[0]
+
+
 def test_the_target_is_against_the_files_own_noise_unless_denoising(round_trip):
     noisy = H + np.sqrt(np.mean(abs(H) ** 2) / 20) * (np.random.default_rng(0).normal(size=(*H.shape, 2)) @ [1, 1j])
     assert_restored(noisy, round_trip(noisy)[0])
