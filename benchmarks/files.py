@@ -5,13 +5,14 @@ import tempfile
 import timeit
 from functools import partial
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 
 import h5py
 import numpy as np
 import scipy.io
 
-from tap_core import Encoder
+from tap_core import Encoder, Link
 from tap_core.files import decode_file, encode_file, load_channels
 from tap_core.link.profiles import NR
 from tap_core.paths import PathSet
@@ -24,9 +25,9 @@ def read_hdf5(path):
         return file["h"][:]
 
 
-def encode_in_memory(h):
-    encoder = Encoder(NR)
-    return [encoder.encode(window, 0) for window in h.reshape(-1, 1, *NR.shape)]
+def encode_in_memory(h, link=NR):
+    encoder = Encoder(link)
+    return [encoder.encode(window, 0) for window in h.reshape(-1, 1, *link.shape)]
 
 
 def save_to_disk(path, h):
@@ -51,11 +52,28 @@ def cases(folder, h):
     yield "Decode", partial(decode_file, tap, out), "`np.save` and `fsync`", partial(save_to_disk, out, h)
 
 
+def partly_measured(folder, city):
+    """Files of which a part was not measured, each beside encoding the same channels whole."""
+    npy, tap = folder / "part.npy", folder / "part.tap"
+    whole = np.stack([city.cfr(NR, ue, np.zeros(1)) for ue in range(len(city))])
+    np.save(npy, np.where((np.arange(NR.ports)[:, None] + np.arange(NR.subcarriers)) % 2, np.nan, whole))
+    encode = partial(encode_file, npy, tap, workers=1)
+    yield f"Encode {len(city)} with NaN combs", partial(encode, LAYOUT), "whole", partial(encode_in_memory, whole)
+    line = Link(257, 78125, cols=32)
+    whole = np.stack([city.cfr(line, ue, np.zeros(1)) for ue in range(len(city))])
+    patches = np.fft.ifft(np.fft.fft(whole[:, 0, 0], axis=1))[..., :32]
+    np.save(npy, np.stack([patches.real, patches.imag], 1) / (2 * abs(patches).max()) + 0.5)
+    floor = partial(encode_in_memory, whole, line)
+    yield f"Encode {len(city)} CsiNet patches", partial(encode, {"preset": "csinet"}), "whole", floor
+
+
 if __name__ == "__main__":
     city = PathSet.load(files("tap_services") / "data" / "rt_uma.npz")
     channels = np.stack([city.cfr(NR, ue, np.arange(40) * 5e-3) for ue in range(len(city))])
     print(f"| {channels.nbytes / 1e6:.0f} MB | Time, ms | Floor | Floor, ms | Ratio |\n|---|--:|---|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
-        for name, call, floor_name, floor in cases(Path(scratch), channels):
+        for name, call, floor_name, floor in chain(
+            cases(Path(scratch), channels), partly_measured(Path(scratch), city)
+        ):
             ours, bare = (1e3 * min(timeit.repeat(timed, number=1, repeat=3)) for timed in (call, floor))
             print(f"| {name} | {ours:.0f} | {floor_name} | {bare:.0f} | {ours / bare:.1f} |")

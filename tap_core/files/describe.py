@@ -115,8 +115,8 @@ def _axes_of(variable: Variable, names: list[str], given: bool) -> list[str]:
     if not given and names[-1] == "patch":
         names = [*names[:-1], *PATCH] if shape[1:] == tuple(PATCH.values()) else names
     elif variable.from_matlab or (not given and names[-1] == "time"):
-        names = names[: len(shape)]  # Trailing axes of size 1 have vanished.
-        check_axes(names)
+        vanished = {"subcarrier", "delay", "patch"}.isdisjoint(names[len(shape) :])  # Trailing axes of size 1 do.
+        names = names[: len(shape)] if vanished else names
     if given and len(names) == sum(size > 1 for size in shape):
         rest = iter(names)
         names = [next(rest) if size > 1 else "batch" for size in shape]
