@@ -36,6 +36,8 @@ class Feedback(NamedTuple):
     """One of "ok"; "missed": the target was not met; "empty": the channel is zero; "failed": see `errors`."""
     errors: dict[Index, str]
     """The cause of each failure, by the link's index."""
+    layers: Ints
+    """The layers that each precoder report delivers; 0 for other reports."""
 
 
 class Batch:
@@ -87,7 +89,8 @@ class Batch:
                 f"out must be a complex NumPy array of shape {shape}, not {out.dtype} of shape {tuple(out.shape)}"
             )
         h_hat = np.empty(shape, np.result_type(source.dtype, np.complex64)) if out is None else out
-        result = Feedback(h_hat, np.zeros(links, np.int64), np.zeros(links), np.full(links, "ok", "U6"), {})
+        bits, layers = np.zeros(links, np.int64), np.zeros(links, np.int64)
+        result = Feedback(h_hat, bits, np.zeros(links), np.full(links, "ok", "U6"), {}, layers)
 
         def work(indices: Iterator[Index]) -> None:
             shared = self._new_ends()
@@ -144,7 +147,7 @@ class Batch:
             into.h_hat[index], into.status[index], into.errors[index] = 0, "failed", str(error)
             self._tracked.pop(index, None)
             return
-        into.bits[index], into.nmse_db[index] = report.bits, report.nmse_db
+        into.bits[index], into.nmse_db[index], into.layers[index] = report.bits, report.nmse_db, report.layers
         if report.taps == 0 and report.nmse_db < 0:  # Sending nothing is right only for a channel of zeros.
             into.status[index] = "empty"
         elif not report.target_met:

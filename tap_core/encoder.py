@@ -116,7 +116,9 @@ class Encoder:
         met = not self._target or (coded.meets(self._target) if coded.taps else silent)
         envelope = self.link.fingerprint, self._epoch, counter, level
         snr = _ratio(1 - coded.noise, coded.noise)
-        return Report(coded.payload, *envelope, coded.taps, _decibels(nmse), bool(met), _decibels(snr))
+        return Report(
+            coded.payload, *envelope, coded.taps, _decibels(nmse), bool(met), _decibels(snr), layers=coded.layers
+        )
 
     def _proposals(self, window: Complex, power: float) -> Floats:
         if self.options.finder == "pursuit" or self.options.method == "paper" or self._memory.scene or not power:

@@ -8,8 +8,9 @@ import torch
 from sionna.phy import Block
 
 from tap_core.adapters.sionna_links import AXES, ServingLinks
-from tap_core.arrays import Complex
-from tap_core.batch import Batch, Feedback, like, to_numpy
+from tap_core.adapters.sionna_rank import invertible
+from tap_core.arrays import Complex, Ints
+from tap_core.batch import Batch, Feedback, Index, like, to_numpy
 from tap_core.encoding.inputs import MAX_WINDOW
 from tap_core.errors import TapError
 from tap_core.link import whole_number
@@ -31,7 +32,8 @@ class CSIFeedback(Block):  # type: ignore[misc]
     window, ahead: how many measurements each report draws on, and how many report periods it predicts.
     options: those of `Batch` and `Encoder`, such as `max_bits`, `target_nmse_db` and `track`.
 
-    After each call, `bits` [batch, rx, tx] is what it sent, and `nmse_db` and `status` describe the newest reports.
+    After each call, `bits` [batch, rx, tx] is what it sent. `nmse_db`, `layers` and `status` describe the newest
+    reports, but a link that failed at any time in the call has the status "failed", and its cause in `errors`.
     """
 
     def __init__(
@@ -70,30 +72,41 @@ class CSIFeedback(Block):  # type: ignore[misc]
     def call(self, h: Any, no: Any = 0) -> Any:
         """`no` is the noise variance in `h`, one value or one for each [batch, rx, tx]; None to estimate it."""
         channel = to_numpy(h)
-        if channel.ndim != 7 or channel.dtype.kind != "c":
+        if channel.ndim != 7 or not channel.shape[5] or channel.dtype.kind != "c":
             raise TapError(f"h must be complex with axes {AXES}, not {channel.dtype} of shape {channel.shape}")
         links = self._links_for(channel.shape)
         noise = None if no is None else links.select("no", no)
         h_hat = links.zeros_like(channel)
-        bits = np.zeros(links.count, np.int64)
+        bits, errors = np.zeros(links.count, np.int64), {}
         for time in range(channel.shape[5]):
             if (self._step % self._period if self._period else time) == 0:
-                bits += self._report(links, links.measure(channel, time), noise).bits
+                self._newest = self._report(links, links.measure(channel, time), noise)
+                bits += self._newest.bits
+                errors |= self._newest.errors
             while len(self._reports) > 1 and self._reports[1][0] <= self._step:
                 self._reports.popleft()
             links.place(self._reports[0][1], h_hat, time)
             self._step += 1
-        self.bits = links.spread(bits)
+        self._account(links, bits, errors)
         return like(h_hat, h)
 
     def _report(self, links: ServingLinks, measured: Complex, noise: Any) -> Feedback:
         self._measurements.append(measured)
         windows = np.stack(self._measurements, axis=1) if len(self._measurements) > 1 else measured[:, None]
         result = self._batch.feed_back(windows, noise, self._ahead if windows.shape[1] > 1 else 0)
-        self._reports.append((self._step + self._delay, links.on_every_tone(result.h_hat)))
-        self.nmse_db, self.status = links.spread(result.nmse_db), links.spread(result.status)
-        self.errors = {tuple(int(axis[index]) for axis in links.where): cause for index, cause in result.errors.items()}
+        rebuilt = invertible(links.link, result.h_hat, result.nmse_db, links.cells)
+        self._reports.append((self._step + self._delay, links.on_every_tone(rebuilt)))
         return result
+
+    def _account(self, links: ServingLinks, bits: Ints, errors: dict[Index, str]) -> None:
+        newest = self._newest
+        self.bits, self.nmse_db, self.layers, self.status = map(
+            links.spread, (bits, newest.nmse_db, newest.layers, newest.status)
+        )
+        causes = (errors | newest.errors).items()
+        self.errors = {tuple(int(axis[index]) for axis in links.where): cause for index, cause in causes}
+        for link in self.errors:
+            self.status[link] = "failed"
 
     def _links_for(self, shape: tuple[int, ...]) -> ServingLinks:
         remembers = self._period or self._delay or self._window > 1 or self._options.get("track")

@@ -24,6 +24,7 @@ class ServingLinks:
         self._pairs = (batch, receivers, transmitters)
         self.where = np.nonzero(self._for_each_pair("serving", serving))
         self.count = len(self.where[0])
+        self.cells = self.where[0] * transmitters + self.where[2]
 
         (pols, rows, cols), self._ports = _panel(array, ports)
         effective = np.asarray(grid.effective_subcarrier_ind)
@@ -53,9 +54,8 @@ class ServingLinks:
         return np.frombuffer(mmap.mmap(-1, h.nbytes, access=mmap.ACCESS_COPY), h.dtype).reshape(h.shape)
 
     def place(self, rebuilt: Complex, h_hat: Complex, time: int) -> None:
-        """The rows of a `layers` report fill the first antennas."""
         batch, receiver, transmitter = (axis[:, None, None] for axis in self.where)
-        h_hat[batch, receiver, np.arange(rebuilt.shape[1])[:, None], transmitter, self._ports, time] = rebuilt
+        h_hat[batch, receiver, np.arange(self.link.rx)[:, None], transmitter, self._ports, time] = rebuilt
 
     def select(self, name: str, values: Any) -> Any:
         return self._for_each_pair(name, values)[self.where]
@@ -75,11 +75,11 @@ class ServingLinks:
 
 def _panel(array: Any, ports: int) -> tuple[tuple[int, int, int], Ints]:
     """(pols, rows, cols), and Sionna's index of each of a `Link`'s ports."""
-    if hasattr(array, "ant_ind_pol2"):
+    if hasattr(array, "ant_pos"):
         pols = 2 if array.polarization == "dual" else 1
         sizes = pols, array.num_rows * array.num_rows_per_panel, array.num_cols * array.num_cols_per_panel
         _, across, up = to_numpy(array.ant_pos).T
-        second_pol = np.isin(np.arange(array.num_ant), to_numpy(array.ant_ind_pol2))
+        second_pol = ~np.isin(np.arange(array.num_ant), to_numpy(array.ant_ind_pol1))
         positions: Ints = np.lexsort((across, -up, second_pol))
     elif array is None or (isinstance(array, tuple | list) and len(array) == 3):
         pols, rows, cols = array or (1, 1, ports)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tap_core.arrays import Complex, Floats
+from tap_core.link import Link
 from tap_core.precoding.eigenbeams import eigenbeams
 from tap_core.precoding.kernels import diagonalise, gram_matrices
 from tap_core.simd.jit import kernel
@@ -34,6 +35,14 @@ class Beams:
         if len(self.h) > self.layers:
             yield self._evened(_combine(self._everywhere(self._wideband[1:]), self.h))
 
+    def plane_wave(self, link: Link) -> Complex:
+        """Rows that the smallest report can hold: the strongest DFT beam on one polarisation, and no other layer."""
+        spectrum = np.fft.fft2(self.h.reshape(-1, link.pols, link.rows, link.cols, link.subcarriers), axes=(2, 3))
+        powers = (np.abs(spectrum) ** 2).sum(axis=(0, 4))
+        rows = np.zeros((self.layers, *self.h.shape[1:]), np.complex64)
+        rows[0] = np.fft.ifft2(powers == powers.max()).reshape(-1, 1)
+        return rows
+
     def nearest_rows(self, rows: Complex, target: float) -> Complex:
         """What to code next: `rows`, pulled towards the channel on each subcarrier by as much as the beams gain there.
 
@@ -53,12 +62,17 @@ class Beams:
         stretch = np.sqrt(lengths / (_power(wanted) + 1e-12))
         return np.asarray(rows * (1 - pull).astype(np.float32) + wanted * (pull * stretch).astype(np.float32))
 
-    def judge(self, rows: Complex) -> tuple[float, float, float]:
-        """The share of power that these rows' beams lose, their merit with SGCS counted in, and their own power."""
+    def judge(self, rows: Complex) -> tuple[float, float, float, int]:
+        """The share of power that these rows' beams lose, their merit with SGCS counted in, their power and rank."""
         found = eigenbeams(rows[None], 1, self.layers)
         gathered = _power(_cross(found.beams[0].conj(), self.h))
         loss = max(1 - float(gathered.sum() / self.gains.sum()), 0.0)
-        return loss, float(gathered @ (self._worth / self.gains)), float(found.gains.sum()) / len(gathered)
+        return (
+            loss,
+            float(gathered @ (self._worth / self.gains)),
+            float(found.gains.sum()) / len(gathered),
+            found.rank(),
+        )
 
     def _turned(self, rows: Complex) -> Complex:
         """The whole channel, with the scale of `rows` and their phase on each subcarrier. Its beams stay the same."""

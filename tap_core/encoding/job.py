@@ -63,6 +63,8 @@ class Coded(NamedTuple):
     noise_std: float = 0.0
     """The standard deviation of `error` that comes of not knowing the noise exactly."""
     memory: Memory = NO_MEMORY
+    layers: int = 0
+    """How many a precoder report delivers."""
 
     def meets(self, target: float) -> bool:
         return self.error + self.noise_std <= target * (1 - self.noise)

@@ -44,6 +44,7 @@ class _Attempt(NamedTuple):
     merit: float
     power: float
     """Of the reported layers, on a mean subcarrier."""
+    layers: int
 
     def rank(self, target: float) -> tuple[float, float]:
         return len(self.coded.payload) if self.loss <= target else math.inf, -self.merit
@@ -53,13 +54,19 @@ def code_layers(job: Job, window: Complex, newest: Snapshot, ahead: float) -> tu
     """The report, with the power that its beams lose as its error, and the factor that restores its level."""
     h, noise, unknown = _clean_channel(job, window, newest, ahead)
     layers, power = job.options.layers or 1, mean_power(h)
+    if power == 0 and newest.power:  # Nothing stands out from the noise, but the BS must send on some beam.
+        h, power, unknown = newest.h, newest.power, 1.0
+        job = job._replace(options=replace(job.options, max_bits=LEAST_BITS))
     if power == 0:
         return code_snapshot(job, Snapshot(h[:layers], 0.0))._replace(noise=noise), 1.0
     beams = Beams(h * np.float32(power**-0.5), layers)
     target = max(job.target - unknown, 0.1 * job.target)
     best = min(_attempts(job._replace(target=target), beams), key=lambda attempt: attempt.rank(target))
+    if not best.coded.taps:
+        best = next(_rounds(job._replace(memory=NO_MEMORY, target=0.1), beams, beams.plane_wave(job.link), 1))
     level = math.sqrt(power * float(beams.gains.mean()) / best.power) if best.power else 1.0
-    return best.coded._replace(error=min(best.loss + unknown, 1.0) * (1 - noise), noise=noise), level
+    error = min(best.loss + unknown, 1.0) * (1 - noise)
+    return best.coded._replace(error=error, noise=noise, noise_std=float(noise >= 1), layers=best.layers), level
 
 
 def _attempts(job: Job, beams: Beams) -> Iterator[_Attempt]:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from tap_core.errors import TapError
 from tap_core.format.versions import FORMAT
 
-_HEADER = struct.Struct("<BQQQdHd?d")
+_HEADER = struct.Struct("<BQQQdHdBd")
 _CHECKSUM = struct.Struct("<I")
 
 
@@ -31,6 +31,8 @@ class Report(NamedTuple):
     """The newest snapshot's signal over its noise, as given or estimated; at most 150."""
     version: int = FORMAT
     """The payload's format."""
+    layers: int = 0
+    """The layers that a precoder report delivers, which may be fewer than were asked for; 0 for other reports."""
 
     def __bytes__(self) -> bytes:
         return self.payload
@@ -41,7 +43,10 @@ class Report(NamedTuple):
 
     def pack(self) -> bytes:
         """The payload in its envelope, with a CRC-32."""
-        body = _HEADER.pack(self.version, *self[1:-1]) + self.payload
+        account = self.taps, self.nmse_db, self.target_met + 2 * self.layers, self.snr_db
+        body = (
+            _HEADER.pack(self.version, self.fingerprint, self.epoch, self.counter, self.level, *account) + self.payload
+        )
         return body + _CHECKSUM.pack(zlib.crc32(body))
 
     @classmethod
@@ -50,5 +55,5 @@ class Report(NamedTuple):
         body, checksum = packed[: -_CHECKSUM.size], packed[-_CHECKSUM.size :]
         if len(body) < _HEADER.size or _CHECKSUM.pack(zlib.crc32(body)) != checksum:
             raise TapError("the packed report fails its checksum: it was cut or altered, so send it again")
-        version, *fields = _HEADER.unpack_from(body)
-        return cls._make((bytes(body[_HEADER.size :]), *fields, version))
+        version, *fields, outcome, snr_db = _HEADER.unpack_from(body)
+        return cls._make((bytes(body[_HEADER.size :]), *fields, bool(outcome % 2), snr_db, version, outcome // 2))

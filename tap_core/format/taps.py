@@ -8,6 +8,7 @@ import numpy as np
 from tap_core.arrays import Complex, Floats, Ints, as_array
 from tap_core.errors import TapError
 from tap_core.format.rebuild import rebuild
+from tap_core.format.stand_ins import with_stand_ins
 from tap_core.link import Link
 from tap_core.precoding.eigenbeams import eigenbeams
 
@@ -38,7 +39,12 @@ class Taps(NamedTuple):
             return rows
         # A report pins down only the space of its layers, and their gains. These are the eigenbeams in it.
         found = eigenbeams(rows[None], 1, self.layers)
-        return np.asarray(found.beams[0].conj() * np.sqrt(found.gains[0, :, None]).astype(np.float32))
+        rows = np.asarray(found.beams[0].conj() * np.sqrt(found.gains[0, :, None]).astype(np.float32))
+        return rows if found.gains.all() else with_stand_ins(self.link, rows, self.layers)
+
+    def rank(self) -> int:
+        """How many layers a precoder report really holds. `rebuild` gives stand-ins for the rest."""
+        return eigenbeams(self.streams()[None], 1, self.layers).rank() if self.layers else 0
 
     def streams(self, indices: Floats | None = None) -> Complex:
         """A·X̂ as it is, before a precoder report's rows are turned into eigenbeams."""

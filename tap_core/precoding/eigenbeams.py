@@ -19,6 +19,10 @@ class Eigenbeams(NamedTuple):
     """[ue, layer, subband]: the power that each beam delivers, on average over its subband."""
     subband: int
 
+    def rank(self) -> int:
+        """How many layers there are on most subbands."""
+        return int(np.count_nonzero(2 * np.count_nonzero(self.gains, axis=(0, 2)) > self.gains[:, 0].size))
+
 
 def eigenbeams(h: Complex, subband: int | None, max_rank: int | None) -> Eigenbeams:
     """The leading eigenvectors of each subband's mean of Hᴴ·H, for `h` [ue, rx, port, subcarrier]."""

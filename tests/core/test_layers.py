@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tap_core import Decoder, Encoder, Link
+from tap_core import Batch, Decoder, Encoder, Link, Report, precoding
 
 LINK = Link(106, 720e3, rx=4, pols=2, rows=2, cols=4)
 UES = range(9)
@@ -35,6 +35,33 @@ def test_rows_are_orthogonal_and_carry_the_layers_gains(channels):
     lengths = np.linalg.norm(rows, axis=1)
     assert np.max(abs((rows[0] * rows[1].conj()).sum(axis=0)) / lengths.prod(axis=0)) < 1e-4
     assert (lengths**2).mean(axis=1) == pytest.approx((strengths(h[0])[:, :2] ** 2).mean(axis=0), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "link", [LINK, Link(52, 180e3, rx=4, cols=4), Link(52, 180e3, rx=4, pols=2, cols=2)], ids=["panel", "row", "tiny"]
+)
+def test_layers_that_the_channel_lacks_are_counted_out_and_can_still_be_normalised(link):
+    h = np.zeros(link.shape)
+    h[:, : link.ports // link.pols] = 1e-7
+    report = Report.unpack(Encoder(link, layers=4).encode(h[None]).pack())
+    rows = Decoder(link).decode(report)
+    beams = rows.conj() / np.linalg.norm(rows, axis=1, keepdims=True)
+    assert abs(np.einsum("apk,bpk->kab", beams, beams.conj()) - np.eye(4)).max() < 1e-4
+    assert report.layers == Decoder(link).read(bytes(report)).rank() == 1
+    assert precoding.svd(rows, normalisation="total", subband=4).rank == 1
+
+
+def test_a_batch_counts_each_links_layers(channels):
+    h = channels.traced(LINK, 2)
+    windows = np.stack([h, h[:, [0, 0, 0, 0]], 0 * h])
+    assert Batch(LINK, layers=2, target_nmse_db=-25).feed_back(windows, 0).layers.tolist() == [2, 1, 0]
+
+
+def test_noise_alone_gives_a_beam_and_misses_its_target():
+    noise = np.random.default_rng(0).normal(size=(1, *LINK.shape, 2)) @ [1, 1j]
+    report = Encoder(LINK, layers=2).encode(noise)
+    assert np.linalg.norm(Decoder(LINK).decode(report), axis=1).all()
+    assert not report.target_met
 
 
 @pytest.mark.parametrize("budget", [32, 80, 160])

@@ -6,7 +6,7 @@ from sionna.phy.channel.tr38901 import PanelArray
 from sionna.phy.mimo import StreamManagement
 from sionna.phy.ofdm import LMMSEPostEqualizationSINR, ResourceGrid, RZFPrecodedChannel
 
-from tap_core import TapError, precoding, quality
+from tap_core import Batch, TapError, precoding, quality
 from tap_core.adapters.sionna import CSIFeedback
 from tap_core.adapters.sionna_links import ServingLinks
 
@@ -131,8 +131,70 @@ def test_layers_fill_the_first_antennas():
     h = channel(batch=1, rx=1, tx=1)
     h_hat = CSIFeedback(GRID, ARRAY, layers=1)(h)[0, 0, :, 0, :, 0, USED].numpy()
     beams = precoding.svd(h_hat, normalisation="total", max_rank=1)
-    assert not h_hat[1].any()
+    assert 0 < abs(h_hat[1]).max() < 1e-3 * abs(h_hat[0]).max()
     assert quality.received_power(h[0, 0, :, 0, :, 0, USED].numpy(), beams) > 0.98
+
+
+def zero_forced(h, h_hat):
+    """Sionna's effective channel [ue, rx_ant, stream, subcarrier] in one cell."""
+    ues, antennas = h.shape[1:3]
+    streams = StreamManagement(np.ones((ues, 1)), ues * antennas)
+    h_eff = RZFPrecodedChannel(GRID, streams)(h, torch.ones(1, 1, ues * antennas), h_hat=h_hat)
+    return h_eff[0, :, :, 0, :, 0].numpy()
+
+
+@pytest.mark.parametrize("options", [{"layers": 1}, {"layers": 2, "max_bits": 32}, {"max_bits": 32}, {"max_bits": 64}])
+@pytest.mark.parametrize("same_ues", [False, True])
+def test_reports_of_low_rank_leave_sionnas_precoder_finite(options, same_ues):
+    h = channel(batch=1, tx=1)[:, [0, 0, 1] if same_ues else [0, 1, 2]]
+    power = abs(zero_forced(h, CSIFeedback(GRID, ARRAY, **options)(h))) ** 2
+    assert np.isfinite(power).all()
+    assert power.sum(axis=(0, 1)).all()
+
+
+def test_one_layer_for_two_antennas_gathers_the_power_and_says_so():
+    h, block = channel(batch=1, rx=1, tx=1), CSIFeedback(GRID, ARRAY, layers=1)
+    gathered = (abs(zero_forced(h, block(h))[0, :, 0]) ** 2).sum(axis=0)
+    best = np.linalg.norm(h[0, 0, :, 0, :, 0, USED].numpy(), 2, axis=(0, 1)) ** 2
+    assert gathered.sum() > 0.98 * best.sum()
+    assert block.layers.tolist() == [[[1]]]
+
+
+@pytest.mark.parametrize("fault", [0, torch.nan])
+@pytest.mark.parametrize("options", [{}, {"layers": 1}])
+def test_a_link_without_a_report_leaves_its_cell_served(fault, options):
+    h = channel(batch=1, rx=3, tx=1)
+    spoiled = h.clone()
+    spoiled[0, 0] = fault
+    good, bad = (abs(zero_forced(h, CSIFeedback(GRID, ARRAY, **options)(each))) ** 2 for each in (h, spoiled))
+    assert np.isfinite(bad).all()
+    for ue in (1, 2):
+        assert bad[ue, :, 2 * ue].sum() > 0.5 * good[ue, :, 2 * ue].sum()
+
+
+def test_independent_rows_are_just_what_the_batch_rebuilds():
+    h = channel(batch=1, rx=3, tx=1)
+    links = ServingLinks(tuple(h.shape), GRID, ARRAY, True)
+    expected = Batch(links.link).feed_back(links.measure(h.numpy(), 0)[:, None], 0).h_hat
+    np.testing.assert_array_equal(links.measure(CSIFeedback(GRID, ARRAY)(h).numpy(), 0), expected)
+
+
+def test_a_failure_shows_although_a_later_report_succeeds():
+    h, block = channel(batch=1, rx=2, tx=1, steps=2), CSIFeedback(GRID, ARRAY, report_period=1)
+    h[0, 1, ..., 0, :] = torch.nan
+    block(h)
+    assert block.status.ravel().tolist() == ["ok", "failed"]
+    assert "NaN" in block.errors[0, 1, 0]
+    block(h[..., 1:, :])
+    assert not block.errors
+
+
+def test_a_single_polarised_array_gets_its_geometry():
+    array = PanelArray(2, 4, "single", "V", "38.901", 3.5e9)
+    h, known, unknown = channel(array), CSIFeedback(GRID, array), CSIFeedback(GRID)
+    assert nmse_db(h, known(h)).max() < -19.7
+    unknown(h)
+    assert known.bits.sum() < 0.8 * unknown.bits.sum()
 
 
 def test_our_precoder_and_sum_rate_agree_with_sionnas():
