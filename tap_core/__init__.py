@@ -1,6 +1,7 @@
 """CSI feedback that sends delays, angles and gains."""
 
 from tap_core.batch import Batch, Feedback
+from tap_core.calibration import calibrate
 from tap_core.decoder import Decoder
 from tap_core.encoder import Encoder
 from tap_core.encoding.measured import FirstDelays
@@ -21,5 +22,6 @@ __all__ = [
     "TapError",
     "Taps",
     "TrackingError",
+    "calibrate",
     "warm_up",
 ]

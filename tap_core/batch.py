@@ -107,7 +107,13 @@ class Batch:
 
         count = math.prod(links)
         whole_snapshots = source.shape[-4] == 1 and measured is None
-        if whole_snapshots and suits(self._probe.options) and _is_plain(h_hat) and _is_plain(source):
+        if (
+            whole_snapshots
+            and suits(self._probe.options)
+            and not self.link.calibration
+            and _is_plain(h_hat)
+            and _is_plain(source)
+        ):
             chunk = min(count // (_CHUNKS_A_WORKER * self._workers) + 1, _LARGEST_CHUNK)
             share(work_in_chunks, iter(range(0, count, chunk)), min(self._workers, count))
         else:

@@ -10,12 +10,14 @@ from tap_core.format import paper
 from tap_core.format.reader import read
 from tap_core.format.report import Report
 from tap_core.format.scene import KEY, PLAIN, UPDATE
+from tap_core.format.seal import unsealed
 from tap_core.format.syntax import COUNTER_PERIOD, OPENINGS, PAPER_BYTE, short_counter
 from tap_core.format.taps import Taps, checked_subcarriers
 from tap_core.format.versions import FORMAT, FORMATS
 from tap_core.link import Link, whole_number
 
 _START_AFRESH = "reset() the encoder, and decode its next report"
+_SAME_CALIBRATION = ". If that is refused too, the ends differ in their calibration: give both the same Link"
 
 
 class Decoder:
@@ -61,7 +63,7 @@ class Decoder:
             taps, self._memory = read(self.link, payload, memory, report_format)
             if isinstance(report, Report) and isinstance(self._last, Report) and report.epoch != self._last.epoch:
                 self._past_epoch = self._last.epoch
-            self._last = report if isinstance(report, Report) else payload
+            self._last = report._replace(payload=payload) if isinstance(report, Report) else payload
         if isinstance(report, Report) and report.level != 1:
             return taps._replace(amplitudes=taps.amplitudes * np.float32(report.level))
         return taps
@@ -81,7 +83,7 @@ class Decoder:
         payload = bytes(report)
         if not payload:
             raise TapError("the report is empty: even a channel of zeros takes a byte")
-        return payload
+        return unsealed(self.link, payload)
 
     def _check_order(self, report: Report | bytes, payload: bytes, kind: int, tracking: bool) -> None:
         last = self._last
@@ -102,4 +104,5 @@ class Decoder:
         if kind == UPDATE and advance > 1:
             raise TrackingError(f"a tracked report before this one was lost or is out of order: {_START_AFRESH}")
         if kind == UPDATE and not tracking:
-            raise TrackingError(f"the report updates one that this decoder does not have: {_START_AFRESH}")
+            cause = "the report updates one that this decoder does not have"
+            raise TrackingError(f"{cause}: {_START_AFRESH}{'' if isinstance(report, Report) else _SAME_CALIBRATION}")

@@ -20,6 +20,7 @@ from tap_core.encoding.refill import code_measured
 from tap_core.encoding.window import code_window
 from tap_core.errors import TapError
 from tap_core.format.report import Report
+from tap_core.format.seal import sealed
 from tap_core.link import Link
 
 MAX_AHEAD = 64
@@ -101,7 +102,15 @@ class Encoder:
         noise = None if noise_var is None else min(share * non_negative("noise_var", noise_var) / (power or 1), 1.0)
         newest = Snapshot(snapshots[-1], power, noise)
         proposals = self._proposals(snapshots, power)
-        job = Job(self.link, options, EFFORTS[options.effort], self._target, proposals, self._memory, self._counter)
+        job = Job(
+            self.link,
+            options.unsealed(self.link),
+            EFFORTS[options.effort],
+            self._target,
+            proposals,
+            self._memory,
+            self._counter,
+        )
         if parts:
             return self._send(*code_measured(job, snapshots, newest, ahead, parts, _code), silent=not power)
         return self._send(*_code(job, snapshots, newest, ahead), silent=not power)
@@ -116,9 +125,8 @@ class Encoder:
         met = not self._target or (coded.meets(self._target) if coded.taps else silent)
         envelope = self.link.fingerprint, self._epoch, counter, level
         snr = _ratio(1 - coded.noise, coded.noise)
-        return Report(
-            coded.payload, *envelope, coded.taps, _decibels(nmse), bool(met), _decibels(snr), layers=coded.layers
-        )
+        payload = sealed(self.link, coded.payload)
+        return Report(payload, *envelope, coded.taps, _decibels(nmse), bool(met), _decibels(snr), layers=coded.layers)
 
     def _proposals(self, window: Complex, power: float) -> Floats:
         if self.options.finder == "pursuit" or self.options.method == "paper" or self._memory.scene or not power:

@@ -1,1 +1,5 @@
-"""Learning what a BS's radio does to its channels, and simulating radios to learn from."""
+"""Learning what a BS's radio does to its channels. `flaws` simulates radios to learn from."""
+
+from tap_core.calibration.learning import MIN_UES, CalibrationWarning, Verdict, calibrate, learn
+
+__all__ = ["MIN_UES", "CalibrationWarning", "Verdict", "calibrate", "learn"]

@@ -9,6 +9,7 @@ import numpy as np
 
 from tap_core.errors import TapError
 from tap_core.format.paper import payload_bits
+from tap_core.format.seal import mark_bits
 from tap_core.format.syntax import MAX_LAYERS
 from tap_core.link import MAX_SPAN, Link, whole_number
 
@@ -45,6 +46,10 @@ class Options:
     def paper_size(self, link: Link) -> tuple[int, int]:
         """The taps and amplitude bits of the paper's method."""
         return self.max_taps or min(20, link.subcarriers), self.amplitude_bits or 8
+
+    def unsealed(self, link: Link) -> "Options":
+        """With the budget that a calibrated link's mark leaves."""
+        return replace(self, max_bits=self.max_bits - mark_bits(link)) if self.max_bits and link.calibration else self
 
     def checked(self, link: Link) -> "Options":
         if not isinstance(link, Link):

@@ -10,6 +10,7 @@ from tap_core.encoding.job import Coded, Job, Snapshot
 from tap_core.encoding.rays import noise_of
 from tap_core.errors import TapError
 from tap_core.format.paper import MAX_FULL_SCALE, as_taps, centre, delay_bits, parse, payload_bits, write
+from tap_core.format.radio import correction_of
 from tap_core.link import Link
 from tap_core.simd.jit import kernel
 from tap_core.simd.phasors import array_phasors
@@ -29,8 +30,9 @@ def code_as_the_paper(job: Job, window: Complex, newest: Snapshot) -> Coded:
 
 
 def encode(window: Complex, link: Link, taps: int, amplitude_bits: int, model: Path = SHIPPED_MODEL) -> bytes:
-    """Report the newest snapshot of `window` [time, rx, port, subcarrier]. `model` replaces the shipped DelayNet."""
+    """The payload for the newest snapshot of `window`, before it is sealed."""
     payload_bits(link, taps, amplitude_bits)
+    window, link = _undone(link, window), link.uncalibrated
     proposed_s = propose(window, link, taps, model)
     steps = 2 ** delay_bits(link)
     delay_codes = np.zeros(taps, np.int64)
@@ -51,9 +53,13 @@ def least_squares(h: Complex, link: Link, delays_s: Floats, ridge: float = 1e-7)
     """X̂ [tap, rx, port] = (AᴴA + λI)⁻¹AᴴH for one snapshot, with λ = `ridge` × the number of subcarriers."""
     atoms = array_phasors(-np.outer(delays_s, (link.indices - centre(link)) * link.spacing_hz))
     gram = _correlate(exact := atoms.astype(complex), exact) + ridge * link.subcarriers * np.eye(len(atoms))
-    antennas = np.ascontiguousarray(h, np.complex64).reshape(-1, link.subcarriers)
+    antennas = np.ascontiguousarray(_undone(link, h), np.complex64).reshape(-1, link.subcarriers)
     amplitudes: Complex = np.linalg.solve(gram, _correlate(atoms, antennas))
     return amplitudes.reshape(len(atoms), link.rx, link.ports)
+
+
+def _undone(link: Link, seen: Complex) -> Complex:
+    return correction_of(link).undo(seen) if link.calibration else seen
 
 
 def _correlate(atoms: Complex, rows: Complex) -> Complex:

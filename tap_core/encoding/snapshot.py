@@ -1,5 +1,6 @@
 """Coding one snapshot: as an update if tracking, and afresh where that does badly."""
 
+from tap_core.encoding.calibrated import code_calibrated
 from tap_core.encoding.completion import code_whole
 from tap_core.encoding.job import NO_MEMORY, Coded, Job, Snapshot
 from tap_core.encoding.rays import code_nothing
@@ -15,6 +16,8 @@ _DRIFT = 1.5
 def code_snapshot(job: Job, snapshot: Snapshot) -> Coded:
     if snapshot.power == 0:
         return code_nothing(job, len(snapshot.h), 0.0, 0.0)
+    if job.link.calibration:
+        return code_calibrated(job, snapshot, code_snapshot)
     coded = code_whole(job, snapshot)
     if OPENINGS[coded.payload[0]].kind != UPDATE or job.options.layers or not _doubtful(job, coded):
         return coded

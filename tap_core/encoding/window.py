@@ -7,6 +7,7 @@ import numpy as np
 from tap_core.arrays import Complex
 from tap_core.delays.tables import tables
 from tap_core.delays.view import MAX_BLOCKS
+from tap_core.encoding.calibrated import estimate_calibrated
 from tap_core.encoding.inputs import LEAST_RMS
 from tap_core.encoding.job import Coded, Job, Snapshot, rebuilt
 from tap_core.encoding.rays import code_nothing, fit_window, noise_of
@@ -71,6 +72,8 @@ def _better_with_history(job: Job, window: Complex, newest: Snapshot, alone: Cod
 
 def _smoothed(job: Job, history: Complex, noise: float | None) -> Estimate | None:
     """From rays fitted to as much of `history` as is one channel. None if no older snapshot can be used."""
+    if job.link.calibration:
+        return estimate_calibrated(job, history, noise, _smoothed)
     link, geometry = job.link, tables(job.link, job.link.rx)[0]
     count = min(len(history), FIT_BRANCHES // geometry.branches, MAX_BLOCKS // geometry.blocks)
     while count > 1:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tap_core.arrays import Complex, Floats, Ints, as_array
 from tap_core.errors import TapError
+from tap_core.format.radio import Correction, correction_of
 from tap_core.format.rebuild import rebuild
 from tap_core.format.stand_ins import with_stand_ins
 from tap_core.link import Link
@@ -18,7 +19,8 @@ MAX_REBUILT_TONES = 65536
 class Taps(NamedTuple):
     """h[stream, port, n] = Σ_tap amplitudes[tap, stream, port]·exp(−j2π·f[n]·delays_s[tap])
 
-    where f[n] = (link.indices[n] − centre)·link.spacing_hz.
+    where f[n] = (link.indices[n] − centre)·link.spacing_hz. On a calibrated link that is the ideal array's channel,
+    and `rebuild` passes it through the radio.
     """
 
     link: Link
@@ -48,8 +50,12 @@ class Taps(NamedTuple):
 
     def streams(self, indices: Floats | None = None) -> Complex:
         """A·X̂ as it is, before a precoder report's rows are turned into eigenbeams."""
-        offsets = (self.link.indices if indices is None else indices) - self.centre
-        return rebuild(offsets * self.link.spacing_hz, self.delays_s, self.amplitudes)
+        link = self.link
+        frequencies = ((link.indices if indices is None else indices) - self.centre) * link.spacing_hz
+        if link.calibration is None:
+            return rebuild(frequencies, self.delays_s, self.amplitudes)
+        radio = correction_of(link) if indices is None else Correction(link.calibration, indices * link.spacing_hz)
+        return radio.filtered(rebuild(frequencies, self.delays_s, radio.coupled(self.amplitudes)))
 
 
 def checked_subcarriers(subcarriers: Sequence[float] | Floats | Ints) -> Floats:

@@ -1,0 +1,30 @@
+"""What one link saves over another, measured by encoding."""
+
+import math
+
+import numpy as np
+
+from tap_core.arrays import Complex, Floats
+from tap_core.encoder import Encoder
+from tap_core.encoding.options import DEFAULT_TARGET_DB
+from tap_core.link import Link
+
+_ABOVE_THE_NOISE_DB = 1.0
+_SHALLOWEST_DB = -3.0
+_LOG_BITS_A_DB = 0.1
+"""About what a decibel costs: it prices a miss."""
+
+
+def log_savings(old: Link, new: Link, channels: Complex) -> Floats:
+    """[ue]: log(bits on `old` / bits on `new`), at the default target or, under noise, at one that both can reach."""
+    return np.array([_log_saving(old, new, h[None]) for h in channels])
+
+
+def _log_saving(old: Link, new: Link, window: Complex) -> float:
+    target = DEFAULT_TARGET_DB
+    reports = [Encoder(link).encode(window) for link in (old, new)]
+    if not all(report.target_met for report in reports):
+        target = min(max(report.nmse_db for report in reports) + _ABOVE_THE_NOISE_DB, _SHALLOWEST_DB)
+        reports = [Encoder(link, target_nmse_db=target).encode(window) for link in (old, new)]
+    before, after = (math.log(each.bits) + _LOG_BITS_A_DB * max(each.nmse_db - target, 0) for each in reports)
+    return before - after

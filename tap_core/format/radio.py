@@ -1,0 +1,111 @@
+"""A calibration at work: between the channel that a UE sees, and the ideal array's, which reports describe."""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from tap_core.arrays import Complex, Floats
+from tap_core.link import Calibration, Link
+from tap_core.simd.phasors import array_phasors
+
+FAINT_GAIN = 0.3
+"""A weaker gain than this is not wholly undone, since that would mostly amplify the port's noise."""
+
+
+class Correction:
+    """One calibration on one grid. Channels are complex64 [..., port or antenna, subcarrier]."""
+
+    def __init__(self, calibration: Calibration, frequencies_hz: Floats) -> None:
+        self.coupling, self.crosstalk = calibration.coupling, calibration.crosstalk
+        self.response = _response(calibration, frequencies_hz)
+        """[port, subcarrier]"""
+
+    def apply(self, ideal: Complex) -> Complex:
+        """What a UE sees of the ideal array's channel."""
+        return mixed(self.crosstalk, self.response * mixed(self.coupling, ideal))
+
+    def coupled(self, amplitudes: Complex) -> Complex:
+        """The first step of `apply`, on [..., antenna]. It is the same at all frequencies, so taps can take it."""
+        if self.coupling is None:
+            return amplitudes
+        return (amplitudes.reshape(-1, len(self.coupling)) @ self.coupling.T).reshape(amplitudes.shape)
+
+    def filtered(self, coupled: Complex) -> Complex:
+        """The rest of `apply`. It overwrites `coupled`."""
+        coupled *= self.response
+        return mixed(self.crosstalk, coupled)
+
+    def undo(self, seen: Complex, guess: Complex | None = None) -> Complex:
+        """The ideal array's channel. What faint ports do not show is taken from a `guess` of it, or else left out."""
+        coupled = self.unfiltered(seen)
+        if guess is not None:
+            coupled += self.unseen * mixed(self.coupling, guess)
+        return mixed(self._uncoupling, coupled)
+
+    def unfiltered(self, seen: Complex) -> Complex:
+        """With the crosstalk and the responses undone, but not the coupling."""
+        return mixed(self._uncrossing, seen) * self._inverse_response
+
+    @cached_property
+    def unseen(self) -> Floats:
+        """[port, subcarrier]: the share of each amplitude that `unfiltered` does not restore."""
+        return np.asarray(np.maximum(1 - np.abs(self.response / FAINT_GAIN) ** 2, 0), np.float32)
+
+    @cached_property
+    def unseen_power(self) -> float:
+        """The share of a channel's power that `undo` leaves out."""
+        return float(np.mean(self.unseen**2))
+
+    @cached_property
+    def power_gain(self) -> float:
+        """What `apply` does to the power of white noise."""
+        return _white_gain(self.crosstalk, self.response, self.coupling)
+
+    @cached_property
+    def noise_gain(self) -> float:
+        """What `undo` does to it."""
+        return _white_gain(self._uncoupling, self._inverse_response, self._uncrossing)
+
+    @cached_property
+    def _inverse_response(self) -> Complex:
+        return np.asarray(self.response.conj() / np.maximum(np.abs(self.response), FAINT_GAIN) ** 2, np.complex64)
+
+    @cached_property
+    def _uncoupling(self) -> Complex | None:
+        return _inverse(self.coupling)
+
+    @cached_property
+    def _uncrossing(self) -> Complex | None:
+        return _inverse(self.crosstalk)
+
+
+@lru_cache(maxsize=64)
+def correction_of(link: Link, stride: int = 1) -> Correction:
+    """For a calibrated link's subcarriers, or for every `stride`th."""
+    assert link.calibration is not None
+    return Correction(link.calibration, link.frequencies_hz[stride // 2 :: stride])
+
+
+def mixed(matrix: Complex | None, h: Complex) -> Complex:
+    return h if matrix is None else matrix @ h
+
+
+def _response(calibration: Calibration, frequencies_hz: Floats) -> Complex:
+    knots_hz, gains = calibration.knots_hz, calibration.gains
+    place = np.interp(frequencies_hz, knots_hz, np.arange(len(knots_hz)))
+    below = place.astype(int)
+    low, high = gains[:, below], gains[:, np.minimum(below + 1, len(knots_hz) - 1)]
+    turns = np.outer(calibration.delays_s, (knots_hz[0] + knots_hz[-1]) / 2 - frequencies_hz)
+    return np.ascontiguousarray((low + (high - low) * (place - below).astype(np.float32)) * array_phasors(turns))
+
+
+def _white_gain(outer: Complex | None, response: Complex, inner: Complex | None) -> float:
+    """The mean over subcarriers of ‖outer·diag(response)·inner‖² a port."""
+    identity = np.eye(len(response))
+    left, right = (identity if matrix is None else matrix for matrix in (outer, inner))
+    products = (left.T @ left.conj()) * (right @ right.conj().T) * (response @ response.conj().T)
+    return float(products.sum().real / response.size)
+
+
+def _inverse(matrix: Complex | None) -> Complex | None:
+    return None if matrix is None else np.linalg.inv(matrix.astype(complex)).astype(np.complex64)
