@@ -18,6 +18,7 @@ COMMANDS = {
     "encode": "compress a channel file into a .tap file",
     "decode": "restore a channel file from a .tap file",
     "inspect": "summarise and plot a channel file or a .tap file",
+    "calibrate": "learn a BS's radio from a channel file",
     "dataset": "generate channels with Sionna",
     "train": "train DelayNet",
     "evaluate": "compare TAP with its baselines",

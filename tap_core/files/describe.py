@@ -54,9 +54,6 @@ def describe(
     panel = _panel({"pols": pols, "rows": rows, "cols": cols}, ports, link)
     if swap and math.prod(panel.values()) != ports:
         raise TapError(f"the panel does not fit the array's {ports} ports: {swap}")
-    if subcarriers is None:
-        own_tones = link is not None and (link.subcarriers, link.spacing_hz) == (tones, spacing_hz)
-        subcarriers = link.indices.tolist() if link and own_tones else range(-(tones // 2), tones - tones // 2)
     if offset is not None and not math.isfinite(offset):
         raise TapError(f"the offset must be a finite number, not {offset}")
     dtype: Any = _WIDEST_TYPES.get(variable.dtype.name, variable.dtype.name)
@@ -66,7 +63,7 @@ def describe(
         shape=variable.shape,
         dtype=dtype,
         axes=tuple(names),
-        subcarriers=tuple(subcarriers),
+        subcarriers=tuple(_default_tones(tones, spacing_hz, link) if subcarriers is None else subcarriers),
         spacing_hz=spacing_hz,
         **panel,
         port_order=port_order or tool.port_order,
@@ -94,6 +91,17 @@ def swap_remedy(axes: Sequence[str], rx: int, ports: int) -> str:
     swapped = ",".join({"rx": "port", "port": "rx"}.get(axis, axis) for axis in axes)
     remedy = f"rx is the UE and port the BS, so for an uplink file swap rx and port, with --axes {swapped}"
     return remedy if ports < rx <= MAX_PORTS and ports <= MAX_RX else ""
+
+
+def _default_tones(count: int, spacing_hz: float, link: Link | None) -> Sequence[int]:
+    centred = range(-(count // 2), count - count // 2)
+    if link is None or link.spacing_hz != spacing_hz:
+        return centred
+    if link.subcarriers == count:
+        return [int(index) for index in link.indices]
+    if link.subcarriers < count and not set(link.indices.tolist()) <= set(centred):
+        raise TapError(f"the file has {count} tones, and the saved link is {link}: place them with --subcarriers")
+    return centred
 
 
 def _panel(given: dict[str, int | None], ports: int, link: Link | None) -> dict[str, Any]:

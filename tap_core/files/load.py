@@ -14,7 +14,7 @@ from tap_core.files.describe import axis_names, describe
 from tap_core.files.header import Header
 from tap_core.files.sources import open_variables
 from tap_core.files.variables import Variable, choose
-from tap_core.link import Link
+from tap_core.link import MIN_TONES, Link
 
 Progress = Callable[[int, int], object]
 """Told the snapshots done, and their total."""
@@ -91,10 +91,13 @@ def draw_channels(
         channels = np.array([*islice((h for h in snapshots if np.any(np.isfinite(h) & (h != 0))), count)])
     if not len(channels):
         raise TapError(f"{chosen} holds nothing but zeros and NaN")
+    channels[:, :, np.isnan(channels).all(axis=(0, 1, 3))] = 0  # A dead port.
     heard = np.any(np.isfinite(channels) & (channels != 0), axis=(1, 2))
     live = heard.mean(axis=0) > 0.5
-    channels = channels[heard[:, live].all(axis=1)][..., live]
-    return header.link_on(header.link.indices[live]), channels[np.isfinite(channels).all(axis=(1, 2, 3))]
+    whole = heard[:, live].all(axis=1) & np.isfinite(channels[..., live]).all(axis=(1, 2, 3))
+    if np.count_nonzero(live) < MIN_TONES or not whole.any():
+        raise TapError(f"the snapshots of {chosen} have NaN, infinity or empty tones where others have values")
+    return header.link_on(header.link.indices[live]), channels[whole][..., live]
 
 
 def read_snapshots(variable: Variable, header: Header) -> Iterator[Complex]:

@@ -5,7 +5,8 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
-from tap_core import Batch, Decoder, Encoder, FirstDelays, Link, TapError, quality
+from tap_core import Batch, Decoder, Encoder, FirstDelays, Link, TapError, calibrate, quality
+from tap_core.calibration.flaws import Radio
 from tap_core.paths import PathSet
 
 CITY = PathSet.load(files("tap_services") / "data" / "rt_umi.npz")
@@ -115,6 +116,17 @@ def test_every_kind_of_report_is_as_good_as_from_the_whole_channel(options):
     else:
         assert quality.nmse_db(h[0] * mask, ours * mask) < max(quality.nmse_db(h[0], theirs), -20) + 1
     assert masked.bits < 1.5 * whole.bits
+
+
+def test_a_calibrated_link_takes_masks_as_the_ue_sees_them():
+    radio = Radio(LINK, "raw")
+    seen = [radio(channel(ue)) for ue in range(len(CITY))]
+    link, costs = calibrate(LINK, np.concatenate(seen), progress=False), []
+    for h in seen[:4]:
+        report = Encoder(link).encode(np.where(COMB, h, np.nan), 0, measured=COMB)
+        assert error_db(h[0], report, COMB, Decoder(link)) < -20
+        costs.append(report.bits / Encoder(link).encode(h, 0).bits)
+    assert np.mean(costs) < 1.4
 
 
 def test_a_batch_takes_a_mask_for_each_link():
