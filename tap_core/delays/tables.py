@@ -7,6 +7,7 @@ import numpy as np
 from tap_core.arrays import Complex, Floats, Ints
 from tap_core.delays import grid
 from tap_core.delays.view import SITE_BLOCKS, Geometry, Intake
+from tap_core.errors import TapError
 from tap_core.link import MAX_PORTS, Link
 from tap_core.simd.lanes import WIDTH, aligned_zeros
 from tap_core.simd.records import blank
@@ -15,6 +16,8 @@ from tap_core.simd.records import blank
 @lru_cache(maxsize=32)
 def tables(link: Link, streams: int) -> tuple[Geometry, Complex, Floats, Intake]:
     """For snapshots of [streams, port, subcarrier]. Threads share it."""
+    if link.panels > 1:
+        raise TapError("links of several panels cannot be coded yet: give the ports as one panel")
     sites, branches = link.rows * link.cols, streams * link.pols
     site_blocks = -(-sites // WIDTH)
     lane = np.arange(SITE_BLOCKS * WIDTH).reshape(SITE_BLOCKS, WIDTH)

@@ -16,13 +16,13 @@ from tap_core.arrays import Floats, Ints, as_array
 from tap_core.atomic import replacing
 from tap_core.errors import TapError, whole_number
 from tap_core.link.calibration import Calibration, Fields
-from tap_core.link.limits import MAX_PORTS, MAX_RX, MAX_SPAN, MAX_TONES, MIN_TONES
+from tap_core.link.limits import MAX_PANELS, MAX_PORTS, MAX_RX, MAX_SPAN, MAX_TONES, MIN_TONES
 
 LINK_SIGNATURE = b"\x89TAPlink"
 MAX_LINK_BYTES = 2**17
 
 _MAX_INDEX = 2**48
-_ANTENNAS = ("rx", "pols", "rows", "cols")
+_ANTENNAS = ("rx", "panels", "pols", "rows", "cols")
 _SAVED_VERSION = 1
 # After the signature and the version: the spacing, the first index, the stride, the tones, and the antennas.
 _HEADER = struct.Struct(f"<{len(LINK_SIGNATURE)}sBdqqH{len(_ANTENNAS)}H")
@@ -34,7 +34,8 @@ class Link:
     """The grid and the antennas, as RRC signalling would fix them. They cost no report bits.
 
     `subcarriers` is a count (a grid centred on index 0) or increasing integer indices, gaps allowed.
-    Subcarrier n lies at `indices[n] * spacing_hz`. Ports run polarisation, then row, then column (fastest).
+    Subcarrier n lies at `indices[n] * spacing_hz`. Ports run panel, polarisation, row, and column (fastest).
+    `rows` and `cols` are those of one panel. Panels may stand side by side at any pitch, or at different sites.
     For an array of unknown shape, give the port count as `cols`: wrong geometry costs bits, never accuracy.
     `calibration` is what `calibrate` learned of the BS's radio. It also serves other tones and other `rx` at that BS.
     """
@@ -42,6 +43,7 @@ class Link:
     indices: Ints
     spacing_hz: float
     rx: int
+    panels: int
     pols: int
     rows: int
     cols: int
@@ -54,6 +56,7 @@ class Link:
         *,
         cols: int,
         rx: int = 1,
+        panels: int = 1,
         pols: int = 1,
         rows: int = 1,
         calibration: Calibration | None = None,
@@ -64,6 +67,7 @@ class Link:
             indices=_indices(subcarriers),
             spacing_hz=float(spacing_hz),
             rx=whole_number("rx", rx, 1, MAX_RX),
+            panels=whole_number("panels", panels, 1, MAX_PANELS),
             pols=whole_number("pols", pols, 1, 2),
             rows=whole_number("rows", rows, 1, MAX_PORTS),
             cols=whole_number("cols", cols, 1, MAX_PORTS),
@@ -74,7 +78,8 @@ class Link:
                 f"subcarriers span {self.span} steps, over the limit of {MAX_SPAN}; use a link for each band"
             )
         if self.ports > MAX_PORTS:
-            raise TapError(f"pols × rows × cols is {self.ports}, over the limit of {MAX_PORTS} ports; split the panel")
+            sizes = "panels × " * (self.panels > 1) + "pols × rows × cols"
+            raise TapError(f"{sizes} is {self.ports}, over the limit of {MAX_PORTS} ports; use a link for each part")
         if calibration is not None and not (isinstance(calibration, Calibration) and calibration.ports == self.ports):
             raise TapError(f"calibration must be that of a link with {self.ports} ports, not {calibration!r}")
 
@@ -130,7 +135,7 @@ class Link:
 
     @property
     def ports(self) -> int:
-        return self.pols * self.rows * self.cols
+        return self.panels * self.pols * self.rows * self.cols
 
     @cached_property
     def shape(self) -> tuple[int, int, int]:
@@ -175,7 +180,8 @@ class Link:
     @cached_property
     def fingerprint(self) -> int:
         """64 bits that tell this link from any other, and from the same one with another calibration."""
-        fields = np.array([self.spacing_hz, self.rx, self.pols, self.rows, self.cols], "<f8")
+        panels = [self.panels] if self.panels > 1 else []
+        fields = np.array([self.spacing_hz, self.rx, self.pols, self.rows, self.cols, *panels], "<f8")
         described = fields.tobytes() + self.indices.astype("<i8").tobytes() + self._calibration_bytes()
         return int.from_bytes(hashlib.sha256(described).digest()[:8], "little")
 
@@ -190,7 +196,7 @@ class Link:
 
     def __repr__(self) -> str:
         grid = f"<{self.subcarriers} from {self.indices[0]} to {self.indices[-1]}>"
-        panel = f"pols={self.pols}, rows={self.rows}, cols={self.cols}"
+        panel = f"panels={self.panels}, " * (self.panels > 1) + f"pols={self.pols}, rows={self.rows}, cols={self.cols}"
         radio = "" if self.calibration is None else f", calibration=<{self.fingerprint:016x}>"
         return f"Link(subcarriers={grid}, spacing_hz={self.spacing_hz:g}, rx={self.rx}, {panel}{radio})"
 
