@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tap_core.adapters.agreed import agreed_link
 from tap_core.batch import Batch, Feedback
 from tap_core.errors import TapError
 from tap_core.link import MIN_TONES, Link
@@ -25,13 +26,13 @@ def link_of(dataset: Any) -> Link:
     return Link(tones, params.ofdm.bandwidth / params.ofdm.subcarriers, rx=rx, rows=rows, cols=cols)
 
 
-def feed_back(dataset: Any, *, noise_var: ArrayLike | None = 0, **options: Any) -> Feedback:
+def feed_back(dataset: Any, *, noise_var: ArrayLike | None = 0, link: Link | None = None, **options: Any) -> Feedback:
     """What the BS would know of `dataset.channel` [ue, rx, tx, subcarrier(, time)], after `compute_channels`.
 
     `h_hat` has the same axes, and the other fields are [ue(, time)]: each time gets its own report.
-    `options` are those of `Batch`.
+    `link` is `link_of(dataset)` with a calibration, if there is one. `options` are those of `Batch`.
     """
-    batch = Batch(link_of(dataset), **options)
+    batch = Batch(agreed_link(link_of(dataset), link), **options)
     channel = np.asarray(dataset.channel)
     selected = np.asarray(dataset.ch_params.ofdm.selected_subcarriers)
     _, increasing, as_selected = np.unique(selected, return_index=True, return_inverse=True)

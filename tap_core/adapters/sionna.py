@@ -7,13 +7,15 @@ import numpy as np
 import torch
 from sionna.phy import Block
 
+from tap_core.adapters.agreed import agreed_link
 from tap_core.adapters.sionna_links import AXES, ServingLinks
 from tap_core.adapters.sionna_rank import invertible
 from tap_core.arrays import Complex, Ints
 from tap_core.batch import Batch, Feedback, Index, like, to_numpy
+from tap_core.calibration import calibrate
 from tap_core.encoding.inputs import MAX_WINDOW
 from tap_core.errors import TapError
-from tap_core.link import whole_number
+from tap_core.link import Link, whole_number
 
 _MAX_STEPS = 10**9
 
@@ -30,6 +32,7 @@ class CSIFeedback(Block):  # type: ignore[misc]
     report_period: steps between reports; None for one report at the start of each call.
     delay: steps from a measurement to its use.
     window, ahead: how many measurements each report draws on, and how many report periods it predicts.
+    link: a calibrated `Link` of this grid and array, as `calibrate` gives. All transmitters then have its radio.
     options: those of `Batch` and `Encoder`, such as `max_bits`, `target_nmse_db` and `track`.
 
     After each call, `bits` [batch, rx, tx] is what it sent. `nmse_db`, `layers` and `status` describe the newest
@@ -46,10 +49,12 @@ class CSIFeedback(Block):  # type: ignore[misc]
         delay: int = 0,
         window: int = 1,
         ahead: float = 0,
+        link: Link | None = None,
         **options: Any,
     ) -> None:
         super().__init__(device=resource_grid.device)
         self._grid, self._array, self._options, self._ahead = resource_grid, bs_array, options, ahead
+        self._link = link
         self._serving = to_numpy(getattr(serving, "rx_tx_association", True if serving is None else serving))
         self._period = None if report_period is None else whole_number("report_period", report_period, 1, _MAX_STEPS)
         self._delay = whole_number("delay", delay, 0, _MAX_STEPS)
@@ -71,9 +76,7 @@ class CSIFeedback(Block):  # type: ignore[misc]
 
     def call(self, h: Any, no: Any = 0) -> Any:
         """`no` is the noise variance in `h`, one value or one for each [batch, rx, tx]; None to estimate it."""
-        channel = to_numpy(h)
-        if channel.ndim != 7 or not channel.shape[5] or channel.dtype.kind != "c":
-            raise TapError(f"h must be complex with axes {AXES}, not {channel.dtype} of shape {channel.shape}")
+        channel = _checked(h)
         links = self._links_for(channel.shape)
         noise = None if no is None else links.select("no", no)
         h_hat = links.zeros_like(channel)
@@ -89,6 +92,17 @@ class CSIFeedback(Block):  # type: ignore[misc]
             self._step += 1
         self._account(links, bits, errors)
         return like(h_hat, h)
+
+    def calibrate(self, h: Any, **options: Any) -> Link:
+        """Learn the radio from the serving links at `h`'s first time, and start afresh with it.
+
+        `options`, and the link that it gives, are those of `tap_core.calibrate`.
+        """
+        channel = _checked(h)
+        links = ServingLinks(channel.shape, self._grid, self._array, self._serving)
+        self._link = calibrate(agreed_link(links.link, self._link), links.measure(channel, 0), **options)
+        self.reset()
+        return self._link
 
     def _report(self, links: ServingLinks, measured: Complex, noise: Any) -> Feedback:
         self._measurements.append(measured)
@@ -116,5 +130,12 @@ class CSIFeedback(Block):  # type: ignore[misc]
             self.reset()
         if self._links is None:
             links = ServingLinks(shape, self._grid, self._array, self._serving)
-            self._batch, self._links = Batch(links.link, **self._options), links
+            self._batch, self._links = Batch(agreed_link(links.link, self._link), **self._options), links
         return self._links
+
+
+def _checked(h: Any) -> Any:
+    channel = to_numpy(h)
+    if channel.ndim != 7 or not channel.shape[5] or channel.dtype.kind != "c":
+        raise TapError(f"h must be complex with axes {AXES}, not {channel.dtype} of shape {channel.shape}")
+    return channel

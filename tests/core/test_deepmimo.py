@@ -4,6 +4,7 @@ import pytest
 
 from tap_core import Decoder, Encoder, TapError, quality
 from tap_core.adapters.deepmimo import feed_back, link_of
+from tap_core.link import Calibration
 
 USERS = 10
 COVERED = np.arange(USERS) % 5 == 0
@@ -65,3 +66,15 @@ def test_unusable_data_sets_name_the_remedy():
     made.set_channel_params(dataset(np.arange(16)).ch_params)
     with pytest.raises(TapError, match="compute_channels"):
         feed_back(made)
+
+
+def test_a_calibrated_link_takes_the_place_of_the_data_sets_own():
+    made = dataset(np.arange(64))
+    plain, phases = feed_back(made), np.exp(9j * np.random.default_rng(0).random((8, 1)))
+    made.channel[:] *= phases
+    link = link_of(made).replace(calibration=Calibration([0], np.zeros(8), phases))
+    result = feed_back(made, link=link)
+    assert quality.nmse_db(made.channel, result.h_hat, axis=(1, 2, 3)).max() < -19.9
+    assert result.bits.sum() < 1.15 * plain.bits.sum() + 8 * USERS < feed_back(made).bits.sum()
+    with pytest.raises(TapError, match="link must be"):
+        feed_back(dataset(np.arange(32)), link=link)

@@ -222,3 +222,16 @@ def test_our_precoder_and_sum_rate_agree_with_sionnas():
 def test_bad_input_names_its_cause(arguments, cut, cause):
     with pytest.raises(TapError, match=cause):
         CSIFeedback(GRID, **arguments)(channel()[cut])
+
+
+def test_a_block_calibrates_and_hands_its_link_on():
+    h = channel(batch=1, rx=24, tx=1)
+    h = h * torch.exp(9j * torch.rand(16, 1, 1, generator=torch.Generator().manual_seed(0)))
+    block = CSIFeedback(GRID, ARRAY)
+    block(h)
+    before, link = block.bits.sum(), block.calibrate(h, progress=False)
+    for calibrated in (block, CSIFeedback(GRID, ARRAY, link=link)):
+        assert nmse_db(h, calibrated(h)).max() < -19.9
+        assert calibrated.bits.sum() < 0.5 * before
+    with pytest.raises(TapError, match="link must be"):
+        CSIFeedback(GRID, (1, 4, 4), link=link)(h)
