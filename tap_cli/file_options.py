@@ -29,10 +29,11 @@ def add_layout_flags(parser: argparse.ArgumentParser) -> None:
     flag("--subcarriers", type=_tones, metavar="LIST", help="such as -28..-2/2,-1,1..28 (default: even, centred)")
     flag("--skip-subcarriers", type=_tones, metavar="LIST", help="indices of junk tones, which become zero")
     flag("--offset", type=float, metavar="X", help="what was added to each real and imaginary part")
-    flag("--pols", type=int, help="polarisations of the BS panel (default 1)")
+    flag("--panels", type=int, help="of the BS, at any pitch or site (default 1)")
+    flag("--pols", type=int, help="polarisations of each panel (default 1)")
     flag("--rows", type=int, help="its rows (default 1)")
     flag("--cols", type=int, help="its columns (default: the remaining ports)")
-    flag("--port-order", metavar="ORDER", help="slowest first (default: the preset's, or pol,row,col)")
+    flag("--port-order", metavar="ORDER", help="slowest first (default: the preset's, or panel,pol,row,col)")
     flag("--link", metavar="CELL.link", help="from tap-csi calibrate: gives the radio, the panel and the spacing")
 
 

@@ -19,7 +19,8 @@ def print_header(header: Header) -> None:
     cut = f"; the file has their first {header.measured.count} delays" if header.measured else ""
     print(f"array     {header.variable!r}, {header.dtype} [{axes}]{offset}")
     print(f"tones     {format_tones(header.link.indices)}, in steps of {header.spacing_hz:.10g} Hz{cut}")
-    print(f"panel     pols {header.pols}, rows {header.rows}, cols {header.cols}, in the order {header.port_order}")
+    each = f"pols {header.pols}, rows {header.rows}, cols {header.cols}, in the order {header.port_order}"
+    print(f"panel     {each}" if header.panels == 1 else f"panels    {header.panels}, each of {each}")
     if header.link.calibration:
         print(radio_line(header.link))
     if header.link.rx > _USUAL_RX and (swap := swap_remedy(header.axes, header.link.rx, header.link.ports)):

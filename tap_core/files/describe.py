@@ -23,6 +23,7 @@ def describe(
     preset: str | None = None,
     subcarriers: Sequence[int] | None = None,
     skip_subcarriers: Sequence[int] | None = None,
+    panels: int | None = None,
     pols: int | None = None,
     rows: int | None = None,
     cols: int | None = None,
@@ -32,7 +33,7 @@ def describe(
 ) -> Header:
     """Say what a variable's axes, tones and ports mean. Whatever is given overrides the preset's.
 
-    `link` gives its calibration and its panel, and its spacing and tones unless the file has others.
+    `link` gives its calibration and its array, and its spacing and tones unless the file has others.
     """
     tool = preset_named(preset)
     if axes is None and preset is None:
@@ -44,15 +45,16 @@ def describe(
     sizes = {STANDS_FOR.get(axis, axis): size for axis, size in unflattened(names, variable.shape)}
     if "delay" in names or "patch" in names:
         sizes["subcarrier"] = max(sizes["subcarrier"], tool.tones or 0) if subcarriers is None else len(subcarriers)
-    tones, ports = sizes["subcarrier"], sizes.get("port", 1)
+    tones, ports = sizes["subcarrier"], sizes.get("panel", 1) * sizes.get("port", 1)
     swap = swap_remedy(names, sizes.get("rx", 1), ports)
     for axis, (least, most) in _LIMITS.items():
         if not least <= (size := sizes.get(axis, 1)) <= most:
             problem = f"{axis} must have {least} to {most} entries, but as {','.join(names)} {variable} has {size:,}"
             remedy = TOO_MANY_TONES if axis == "subcarrier" and size > most else swap if axis == "rx" else ""
             raise TapError(f"{problem}: {remedy}" if remedy else problem)
-    panel = _panel({"pols": pols, "rows": rows, "cols": cols}, ports, link)
-    if swap and math.prod(panel.values()) != ports:
+    panels = sizes.get("panel") if panels is None else panels
+    array = _array({"panels": panels, "pols": pols, "rows": rows, "cols": cols}, ports, link)
+    if swap and math.prod(array.values()) != ports:
         raise TapError(f"the panel does not fit the array's {ports} ports: {swap}")
     if offset is not None and not math.isfinite(offset):
         raise TapError(f"the offset must be a finite number, not {offset}")
@@ -65,7 +67,7 @@ def describe(
         axes=tuple(names),
         subcarriers=tuple(_default_tones(tones, spacing_hz, link) if subcarriers is None else subcarriers),
         spacing_hz=spacing_hz,
-        **panel,
+        **array,
         port_order=port_order or tool.port_order,
         offset=tool.offset if offset is None else offset,
         skipped=() if skip_subcarriers is None else tuple(sorted(set(skip_subcarriers))),
@@ -104,7 +106,7 @@ def _default_tones(count: int, spacing_hz: float, link: Link | None) -> Sequence
     return centred
 
 
-def _panel(given: dict[str, int | None], ports: int, link: Link | None) -> dict[str, Any]:
+def _array(given: dict[str, int | None], ports: int, link: Link | None) -> dict[str, Any]:
     """The sizes of the BS's array: the link's, or those given, with the remaining ports as columns."""
     sizes = {name: whole_number(name, size, 1, MAX_PORTS) for name, size in given.items() if size is not None}
     if link is None:

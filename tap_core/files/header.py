@@ -43,6 +43,7 @@ class Header(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="ba
     subcarriers: Tones
     """The index of each tone, in the array's order."""
     spacing_hz: float
+    panels: int = 1
     pols: int
     rows: int
     cols: int
@@ -73,7 +74,9 @@ class Header(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="ba
             if axis in self.axes and (found := self.shape[self.axes.index(axis)]) != size:
                 raise TapError(f"the {axis} axis must have {size} entries, not {found}")
         tones, cut = len(self.subcarriers), self._has("delay") and self.size("delay") < len(self.subcarriers)
-        for axis, size in ("subcarrier", tones), ("port", self.pols * self.rows * self.cols):
+        ports = self.pols * self.rows * self.cols * (1 if self._has("panel") else self.panels)
+        panels = self.panels if self._has("panel") else 1
+        for axis, size in ("subcarrier", tones), ("panel", panels), ("port", ports):
             if size != self.size(axis) and not (cut and axis == "subcarrier"):
                 raise TapError(
                     f"the options describe {size} {axis}s, but the array's {axis} axis has {self.size(axis)}"
@@ -115,7 +118,13 @@ class Header(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="ba
     @cached_property
     def link(self) -> Link:
         """The link with all of the array's tones."""
-        antennas = {"rx": self.size("rx"), "pols": self.pols, "rows": self.rows, "cols": self.cols}
+        antennas = {
+            "rx": self.size("rx"),
+            "panels": self.panels,
+            "pols": self.pols,
+            "rows": self.rows,
+            "cols": self.cols,
+        }
         calibration = Link.from_bytes(self.saved_link).calibration if self.saved_link else None
         return Link(np.sort(self.subcarriers), self.spacing_hz, **antennas, calibration=calibration)
 
@@ -208,7 +217,7 @@ class Header(BaseModel, frozen=True, ser_json_bytes="base64", val_json_bytes="ba
 
     @cached_property
     def _ports(self) -> Ints:
-        return port_positions(self.pols, self.rows, self.cols, self.port_order)
+        return port_positions(self.pols, self.rows, self.cols, self.port_order, self.panels)
 
     @cached_property
     def _outer_axes(self) -> list[int]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tap_core.errors import TapError
 from tap_core.link.ports import COLUMN_BY_COLUMN, OUR_PORT_ORDER
 
-SNAPSHOT_AXES = ("rx", "port", "subcarrier", "iq")
+SNAPSHOT_AXES = ("rx", "panel", "port", "subcarrier", "iq")
 REPEATABLE_AXES = ("batch", "ue")
 STANDS_FOR = {"angle": "port", "delay": "subcarrier"}
 """The axes that are Fourier transforms of others."""

@@ -115,6 +115,39 @@ def test_presets_undo_each_tools_layout(round_trip, preset, array, ours):
     np.testing.assert_array_equal(loaded, ours)
 
 
+def on_two_panels(order):
+    """CELL and its double as [ue, time, rx, panel, port, subcarrier], each panel's ports as `on_panel` has them."""
+    return np.stack([on_panel(order), 2 * on_panel(order)], axis=3)
+
+
+@pytest.mark.parametrize(
+    ("layout", "array"),
+    [
+        (
+            {"preset": "sionna", "panels": 2},
+            on_two_panels((0, 2, 1)).transpose(0, 2, 3, 4, 1, 5).reshape(1, 3, 2, 1, 24, 5, 48),
+        ),
+        (
+            {"preset": "sionna", "axes": "batch,ue,rx,panel,port,time,subcarrier"},
+            on_two_panels((0, 2, 1)).transpose(0, 2, 3, 4, 1, 5)[None],
+        ),
+        ({"preset": "quadriga", "panels": 2}, np.moveaxis(on_two_panels((2, 1, 0))[0].reshape(5, 2, 24, 48), 0, -1)),
+        (
+            {"axes": "ue,time,rx,port,subcarrier", "panels": 2, "port_order": "pol,row,col,panel"},
+            on_two_panels((0, 1, 2)).swapaxes(3, 4).reshape(3, 5, 2, 24, 48),
+        ),
+    ],
+)
+def test_panels_are_described(tap, layout, array):
+    layout = layout | {"spacing_hz": 312500, "pols": 2, "rows": 2}
+    np.save("in.npy", array)
+    printed = tap("inspect in.npy " + " ".join(f"--{name.replace('_', '-')} {layout[name]}" for name in layout))
+    assert "panels    2, each of pols 2, rows 2, cols 3" in printed
+    link, loaded = load_channels("in.npy", layout)
+    assert link == LINK.replace(panels=2)
+    np.testing.assert_array_equal(loaded, np.concatenate([CELL, 2 * CELL], axis=3)[: len(loaded)])
+
+
 @pytest.mark.parametrize("room", [1, 2, 7, 11])
 @pytest.mark.parametrize("track", ["", "--track"])
 def test_any_axis_order_in_any_size_of_slab(round_trip, monkeypatch, room, track):
@@ -289,6 +322,8 @@ def test_several_variables_are_listed_and_one_can_be_chosen(tap, round_trip):
         ("--axes time,rx,tx,subcarrier --spacing-hz 1", "'tx' is not an axis"),
         ("--axes time,port,rx,subcarrier --spacing-hz 1", "rx must have 1 to 8"),
         ("--axes time,time,port,subcarrier --spacing-hz 1", "several axes"),
+        (FLAGS + " --panels 5", "port axis has 12"),
+        ("--axes time,panel,port,subcarrier --spacing-hz 1 --panels 3", "panel axis has 2"),
         (FLAGS + " --rows 5", "port axis has 12"),
         (FLAGS + " --subcarriers 1..40", "subcarrier axis has 48"),
         (FLAGS + " --subcarriers 0..46,3", "repeats"),
