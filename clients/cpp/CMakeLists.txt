@@ -8,13 +8,15 @@ find_program(GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 
 set(TAP_PROTO_DIR ${CMAKE_CURRENT_SOURCE_DIR}/../../proto CACHE PATH "The folder that holds tap_services/v1")
 set(contract ${TAP_PROTO_DIR}/tap_services/v1)
+set(protos ${contract}/types.proto ${contract}/ue.proto ${contract}/bs.proto)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/tap_services/v1)
-set(stubs ${generated}/types.pb.cc ${generated}/ue.pb.cc ${generated}/ue.grpc.pb.cc)
+set(stubs ${generated}/types.pb.cc ${generated}/ue.pb.cc ${generated}/ue.grpc.pb.cc ${generated}/bs.pb.cc
+          ${generated}/bs.grpc.pb.cc)
 add_custom_command(
   OUTPUT ${stubs}
   COMMAND protobuf::protoc -I ${TAP_PROTO_DIR} --cpp_out=. --grpc_out=. --plugin=protoc-gen-grpc=${GRPC_PLUGIN}
-          ${contract}/types.proto ${contract}/ue.proto
-  DEPENDS ${contract}/types.proto ${contract}/ue.proto
+          ${protos}
+  DEPENDS ${protos}
   VERBATIM)
 
 add_library(tap_client tap_client.cc ${stubs})

@@ -3,8 +3,10 @@
 
 #include <grpcpp/grpcpp.h>
 
+#include <atomic>
 #include <complex>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -35,13 +37,26 @@ struct Config {
   double resource_block_hz = 360e3;
   unsigned max_bits = 400;
   unsigned max_rank = 2;
-  std::string token;  // empty if the service has none
+  std::string token;       // empty if the service has none
+  std::string saved_link;  // from Calibrate or a saved link's file; empty for a radio that is not calibrated
 };
 
 struct Feedback {
   MatrixArray precoder;  // [tx, rank, resource block], with total power 1 in each block that is in use
   unsigned bits;
 };
+
+struct Calibrated {
+  std::string saved_link;  // for Config, and as it was there if nothing changed
+  bool changed;
+  double saving;  // the share of bits saved on UEs that were held out
+  std::string summary;
+};
+
+// Has the BS service learn its radio from the channels of a few dozen UEs, on the blocks that all of them use.
+// It takes seconds. Throws std::runtime_error with the service's explanation.
+Calibrated Calibrate(const std::string& bs_address, const Config& config, const std::vector<MatrixArray>& channels,
+                     const std::shared_ptr<grpc::ChannelCredentials>& credentials = grpc::InsecureChannelCredentials());
 
 class Client {
  public:
@@ -57,6 +72,8 @@ class Client {
  private:
   Config config_;
   std::unique_ptr<tap_services::v1::UeService::Stub> stub_;
+  // The service's name for the saved link's calibration, once it has answered. A pointer keeps Client movable.
+  std::unique_ptr<std::atomic<std::uint64_t>> calibration_ = std::make_unique<std::atomic<std::uint64_t>>(0);
 };
 
 }  // namespace tap

@@ -119,4 +119,4 @@ def _padded(h: Complex, offset: int, subband: int) -> Complex:
 
 
 def _base_station_side(link: Link) -> Hashable:
-    return link.indices.tobytes(), link.spacing_hz, link.pols, link.rows, link.cols
+    return link.indices.tobytes(), link.spacing_hz, *wire.array_of(link).values()

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tap_core import Decoder, Link, Report
-from tap_services import uploads
+from tap_core.format.versions import FORMAT
+from tap_services import uploads, wire
 from tap_services.answers import Answerer, Channel, Served
+from tap_services.calibrator import Calibrator
 from tap_services.errors import Reason, Refusal, each
 from tap_services.metrics import ServiceMetrics
 from tap_services.service import Service, state_size
@@ -23,11 +25,16 @@ class _Held:
 
     channel: Channel
     decoder: Decoder | None
+    report_format: int
+    """The decoder's, for bare payloads."""
+
+    def can_follow(self, link: Link, delivery: bs_pb2.Delivery) -> bool:
+        return self.channel.link == link and self.report_format == _report_format(delivery)
 
 
 class _Job(NamedTuple):
     delivery: bs_pb2.Delivery
-    report: Report
+    report: Report | bytes
     decoder: Decoder
 
 
@@ -43,25 +50,34 @@ class BsService(Service):
     def __init__(self, settings: BsSettings) -> None:
         super().__init__(settings, ServiceMetrics("bs", ["decode", "rebuild", "precode"]))
         self._held: Store[_Held] = Store("channels", "max_ues", settings, self.metrics)
+        self._calibrator = Calibrator()
         self.metrics.active_ues.set_function(lambda: len(self._held.active()))
 
     def warm_up(self) -> None:
         warm_up_bs()
 
     def methods(self) -> dict[str, Callable[..., Any]]:
-        return {"Decode": self.decode, "Query": self.query, "ReleaseChannels": self.release}
+        return {
+            "Decode": self.decode,
+            "Query": self.query,
+            "Calibrate": self.calibrate,
+            "ReleaseChannels": self.release,
+        }
 
     async def decode(self, request: bs_pb2.DecodeRequest) -> bs_pb2.DecodeResponse:
         with self.call():
             cell, deliveries = (request.simulation, request.cell), request.deliveries
             self.check_batch(*cell, deliveries)
-            link, answerer = self._links.find(request.link, request.simulation), Answerer(request.outputs, self.metrics)
+            link = self._links.find(request.link, request.simulation).link
+            answerer = Answerer(request.outputs, self.metrics)
             self._check_rebuilt_size(answerer, [link] * len(deliveries))
 
             def prepare(delivery: bs_pb2.Delivery) -> _Job:
-                report = uploads.read_report(delivery.report, link)
-                decoder = self._take_decoder((*cell, delivery.ue), link, delivery.slot) if delivery.ue else None
-                return _Job(delivery, report, decoder or Decoder(link))
+                data, is_bare = delivery.report, delivery.HasField("report_format")
+                report = uploads.read_payload(data) if is_bare else uploads.read_report(data, link)
+                fresh = Decoder(link, report_format=_report_format(delivery))
+                decoder = self._take_decoder((*cell, delivery.ue), link, delivery) if delivery.ue else None
+                return _Job(delivery, report, decoder or fresh)
 
             def read(job: _Job) -> _Decoded:
                 start = time.perf_counter()
@@ -71,18 +87,19 @@ class BsService(Service):
 
             def keep(decoded: _Decoded) -> Served | Refusal:
                 (delivery, report, decoder), channel, served = decoded
+                taps = len(channel.taps.delays_s)
                 if delivery.ue:
                     key = *cell, delivery.ue
                     self._held_before(key, channel.slot)  # another call may have overtaken this one
-                    self._held.put(key, _Held(channel, decoder), state_size(link, len(channel.taps.delays_s)))
-                self.metrics.count_report(report)
+                    self._held.put(key, _Held(channel, decoder, _report_format(delivery)), state_size(link, taps), link)
+                self.metrics.count_report(report, taps)
                 return served
 
             jobs = each(prepare, deliveries)
             decoded = await self._workers.each(read, jobs)
             for job, outcome in zip(jobs, decoded, strict=True):
                 if isinstance(job, _Job) and isinstance(outcome, Refusal):
-                    self._return_decoder((*cell, job.delivery.ue), job.decoder)
+                    self._return_decoder((*cell, job.delivery.ue), job)
             answers = await self._answers(answerer, each(keep, decoded))
             for delivery, answer in zip(deliveries, answers, strict=True):
                 if answer.status.code == types_pb2.CODE_STALE and (held := self._held.get((*cell, delivery.ue))):
@@ -111,6 +128,19 @@ class BsService(Service):
             served = await self._workers.each(answerer.serve, channels)
             return bs_pb2.QueryResponse(answers=await self._answers(answerer, served))
 
+    async def calibrate(self, request: bs_pb2.CalibrateRequest) -> bs_pb2.CalibrateResponse:
+        with self.admit():
+            self.check_names(request.simulation, request.cell)
+            link = self._links.find(request.link, request.simulation).link
+            if request.HasField("channels"):
+                return await self._calibrator.from_channels(link, wire.read_tensor(request.channels))
+            reports = [
+                held.channel.taps
+                for key, held in reversed(self._held.items())
+                if key[:2] == (request.simulation, request.cell)
+            ]
+            return await self._calibrator.from_reports(link, reports, self.limits.max_rebuilt_mib * MIB)
+
     async def release(self, request: bs_pb2.ReleaseChannelsRequest) -> bs_pb2.ReleaseChannelsResponse:
         with self.call():
             self._links.release(request.simulation)
@@ -123,18 +153,18 @@ class BsService(Service):
             raise Refusal(Reason.STALE, f"{problem}: keep slots increasing, or use a new simulation id")
         return held
 
-    def _take_decoder(self, key: Key, link: Link, slot: int) -> Decoder | None:
-        held = self._held_before(key, slot)
-        if held is None or held.channel.link != link:
+    def _take_decoder(self, key: Key, link: Link, delivery: bs_pb2.Delivery) -> Decoder | None:
+        held = self._held_before(key, delivery.slot)
+        if held is None or not held.can_follow(link, delivery):
             return None
         decoder, held.decoder = held.decoder, None
         return decoder
 
-    def _return_decoder(self, key: Key, decoder: Decoder) -> None:
+    def _return_decoder(self, key: Key, job: _Job) -> None:
         """After a refusal the decoder still knows which reports are old, and whether it can go on."""
         held = self._held.get(key)
-        if held and held.decoder is None and held.channel.link == decoder.link:
-            held.decoder = decoder
+        if held and held.decoder is None and held.can_follow(job.decoder.link, job.delivery):
+            held.decoder = job.decoder
 
     def _check_rebuilt_size(self, answerer: Answerer, links: Iterable[Link]) -> None:
         size = sum(map(answerer.rebuilt_bytes, links)) / MIB
@@ -152,3 +182,7 @@ class BsService(Service):
         if refusal.reason is Reason.TRACKING_LOST:
             self.metrics.resyncs.inc()
         return types_pb2.Answer(status=self.refuse(refusal).status)
+
+
+def _report_format(delivery: bs_pb2.Delivery) -> int:
+    return delivery.report_format if delivery.HasField("report_format") else FORMAT

@@ -1,18 +1,22 @@
 """The typed Python client of both services."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import grpc
+from numpy.typing import ArrayLike
 
-from tap_core import Link
+from tap_core import Link, Report
+from tap_core.format.versions import FORMAT, FORMATS
+from tap_core.link import whole_number
 from tap_services import connection, wire
 from tap_services.clock import Clock
 from tap_services.connection import CELL_HEADER, UE_HEADER, Metadata
-from tap_services.errors import Refusal
-from tap_services.items import NO_OUTPUTS, Delivery, Outputs, Result, Window
+from tap_services.errors import Reason, Refusal
+from tap_services.items import NO_OUTPUTS, Calibrated, Delivery, Outputs, Result, Window
 from tap_services.options import DEFAULT_ENCODER, EncoderOptions
 from tap_services.settings import BS_ADDRESS, UE_ADDRESS, Credentials
 from tap_services.stream import Stream
@@ -39,8 +43,8 @@ class Client:
         timeout_s: float = 300,
     ) -> None:
         self.link = link
+        """It may be replaced, as by a calibrated one. Open streams go on, and tracking starts afresh."""
         self.simulation = str(uuid.uuid4()) if simulation is None else simulation
-        self._link = wire.link_message(link)
         self._credentials = credentials or Credentials()
         self._timeout_s = timeout_s
         self._channels = [connection.connect(address, self._credentials) for address in (ue, bs)]
@@ -60,10 +64,10 @@ class Client:
         cell: str = "",
     ) -> list[Result]:
         """Reports for a batch. Named UEs' reports go on to the BS, and `outputs` come back in the same call."""
-        request = ue_pb2.EncodeRequest()
-        self._fill(request, windows, encoder, outputs, cell)
-        with _calling(self._ue_name):
-            response = self._ue.Encode(request, timeout=self._timeout_s, metadata=self._route_ue(windows))
+        request, link = ue_pb2.EncodeRequest(), self.link
+        self._fill(request, link, windows, encoder, outputs, cell)
+        send = partial(self._ue.Encode, timeout=self._timeout_s, metadata=self._route_ue(windows))
+        response = _call_on_link(self._ue_name, send, request, link)
         return self._results(response, windows, cell)
 
     def stream(self, depth: int) -> Stream:
@@ -72,12 +76,15 @@ class Client:
 
     def decode(self, deliveries: Sequence[Delivery], outputs: Outputs = NO_OUTPUTS, *, cell: str = "") -> list[Result]:
         """Carry reports to the BS."""
-        request = bs_pb2.DecodeRequest(link=self._link, simulation=self.simulation, cell=cell, outputs=outputs.message)
+        request = bs_pb2.DecodeRequest(simulation=self.simulation, cell=cell, outputs=outputs.message)
         for delivery in deliveries:
-            request.deliveries.add(report=delivery.report.pack(), ue=delivery.ue, slot=self._clock.slot(delivery.slot))
-        self._has_used_bs = True
-        with _calling(self._bs_name):
-            response = self._bs.Decode(request, timeout=self._timeout_s, metadata=self._route_cell(cell))
+            message = request.deliveries.add(ue=delivery.ue, slot=self._clock.slot(delivery.slot))
+            if isinstance(delivery.report, Report):
+                message.report = delivery.report.pack()
+            else:
+                message.report = bytes(delivery.report)
+                message.report_format = whole_number("report_format", delivery.report_format, FORMATS[0], FORMAT)
+        response = self._call_bs_on_link(self._bs.Decode, request, self._timeout_s)
         for delivery, answer in zip(deliveries, response.answers, strict=True):
             self._note_answer(cell, delivery, answer)
         return [Result(answer) for answer in response.answers]
@@ -93,6 +100,17 @@ class Client:
         with _calling(self._bs_name):
             response = self._bs.Query(request, timeout=self._timeout_s, metadata=self._route_cell(cell))
         return [Result(answer) for answer in response.answers]
+
+    def calibrate(self, channels: ArrayLike | None = None, *, cell: str = "", timeout_s: float = 600) -> Calibrated:
+        """Have the BS learn its radio, which takes seconds. To use the outcome, set `client.link = outcome.link`.
+
+        It learns from `channels` [ue, rx, port, subcarrier], or else from the newest reports of the cell's named UEs.
+        """
+        request = bs_pb2.CalibrateRequest(simulation=self.simulation, cell=cell)
+        if channels is not None:
+            wire.write_tensor(request.channels, channels)
+        learned = self._call_bs_on_link(self._bs.Calibrate, request, timeout_s)
+        return Calibrated(Link.from_bytes(learned.saved), learned.changed, learned.saving, learned.ues, learned.summary)
 
     def release(self) -> None:
         """Free this simulation's state, wherever it can be reached. The services evict the rest when they need room."""
@@ -117,15 +135,24 @@ class Client:
         self.release()
         self.close()
 
+    def _call_bs_on_link(
+        self, method: Callable[..., Any], request: bs_pb2.DecodeRequest | bs_pb2.CalibrateRequest, timeout_s: float
+    ) -> Any:
+        link, self._has_used_bs = self.link, True
+        request.link.CopyFrom(wire.link_message(link))
+        send = partial(method, timeout=timeout_s, metadata=self._route_cell(request.cell))
+        return _call_on_link(self._bs_name, send, request, link)
+
     def _fill(
         self,
         request: ue_pb2.EncodeRequest,
+        link: Link,
         windows: Sequence[Window],
         encoder: EncoderOptions,
         outputs: Outputs,
         cell: str,
     ) -> None:
-        request.link.CopyFrom(self._link)
+        request.link.CopyFrom(wire.link_message(link))
         request.encoder.CopyFrom(encoder.encoder_message)
         request.outputs.CopyFrom(outputs.message)
         request.simulation, request.cell = self.simulation, cell
@@ -161,6 +188,19 @@ class Client:
 
     def _route_cell(self, cell: str) -> Metadata:
         return connection.metadata(self._credentials, CELL_HEADER, self.simulation, cell)
+
+
+def _call_on_link(peer: str, send: Callable[[Any], Any], request: Any, link: Link) -> Any:
+    """The calibration goes only to a service that asks for it: a new one, a restarted one or another replica."""
+    try:
+        with _calling(peer):
+            return send(request)
+    except Refusal as refusal:
+        if refusal.reason is not Reason.UNKNOWN_CALIBRATION:
+            raise
+    request.link.saved = link.to_bytes()
+    with _calling(peer):
+        return send(request)
 
 
 @contextmanager

@@ -26,6 +26,7 @@ class Reason(StrEnum):
     UNAVAILABLE = auto()
     UNAUTHENTICATED = auto()
     INTERNAL = auto()
+    UNKNOWN_CALIBRATION = auto()
 
 
 HTTP_STATUS = {
@@ -37,6 +38,15 @@ HTTP_STATUS = {
     Reason.UNAVAILABLE: HTTPStatus.SERVICE_UNAVAILABLE,
     Reason.UNAUTHENTICATED: HTTPStatus.UNAUTHORIZED,
     Reason.INTERNAL: HTTPStatus.INTERNAL_SERVER_ERROR,
+    Reason.UNKNOWN_CALIBRATION: HTTPStatus.PRECONDITION_FAILED,
+}
+# The reasons that can fail a whole call.
+GRPC_STATUS = {
+    Reason.INVALID_ARGUMENT: grpc.StatusCode.INVALID_ARGUMENT,
+    Reason.RESOURCE_EXHAUSTED: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    Reason.UNAVAILABLE: grpc.StatusCode.UNAVAILABLE,
+    Reason.UNAUTHENTICATED: grpc.StatusCode.UNAUTHENTICATED,
+    Reason.UNKNOWN_CALIBRATION: grpc.StatusCode.FAILED_PRECONDITION,
 }
 OK = types_pb2.Status(code=types_pb2.CODE_OK)
 NEEDS_TOKEN = "this service needs its token, sent as `authorization: Bearer TOKEN`"
@@ -65,10 +75,8 @@ class Refusal(TapError):
 
     @classmethod
     def from_rpc(cls, error: grpc.RpcError, peer: str) -> Self:
-        """A call that failed as a whole. Timeouts and broken connections all mean that the peer is unavailable."""
-        reason = Reason.__members__.get(error.code().name, Reason.UNAVAILABLE)
-        if reason is Reason.INTERNAL:  # how gRPC reports a stream that a proxy reset
-            reason = Reason.UNAVAILABLE
+        """A call that failed as a whole. After a timeout, a broken connection or a reset, the peer is unavailable."""
+        reason = next((reason for reason, code in GRPC_STATUS.items() if code is error.code()), Reason.UNAVAILABLE)
         return cls(reason, f"{peer}: {error.details()}")
 
 

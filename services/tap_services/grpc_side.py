@@ -15,7 +15,7 @@ from grpc_reflection.v1alpha import reflection
 from tap_core import TapError
 from tap_services import wire
 from tap_services.connection import PING_MS, read_pem
-from tap_services.errors import NEEDS_TOKEN, Reason, Refusal
+from tap_services.errors import GRPC_STATUS, NEEDS_TOKEN, Reason, Refusal
 from tap_services.service import Service
 from tap_services.settings import MIB, Listening, ServiceSettings
 
@@ -122,7 +122,7 @@ def _handler(
 
 
 async def _abort(context: Context, refusal: Refusal) -> NoReturn:
-    await context.abort(grpc.StatusCode[refusal.reason.name], refusal.message)
+    await context.abort(GRPC_STATUS.get(refusal.reason, grpc.StatusCode.INTERNAL), refusal.message)
 
 
 class _TokenCheck(grpc.aio.ServerInterceptor):

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tap_core import Report, TapError
+from tap_core import Link, Report, TapError
 from tap_core.arrays import Complex, Floats
+from tap_core.format.versions import FORMAT
 from tap_core.precoding import Precoder
 from tap_services import wire
 from tap_services.errors import Refusal
@@ -37,9 +38,12 @@ class Window:
 class Delivery:
     """A report that the caller carries to the BS."""
 
-    report: Report
+    report: Report | bytes
+    """Nothing can check the link of bare bytes."""
     ue: str = ""
     slot: int | None = None
+    report_format: int = FORMAT
+    """That of bare bytes: 1 for those of release 0.1."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,20 @@ class Outputs:
 
 
 NO_OUTPUTS = Outputs()
+
+
+@dataclass(frozen=True, slots=True)
+class Calibrated:
+    """What came of calibrating."""
+
+    link: Link
+    """The link to use from now on. It is the client's own if nothing changed."""
+    changed: bool
+    saving: float
+    """The share of bits saved on UEs that were held out."""
+    ues: int
+    summary: str
+    """The saving, or why nothing changed, as a sentence."""
 
 
 class Result:
@@ -101,7 +119,7 @@ class Result:
 
     @property
     def tap_powers(self) -> Floats:
-        """For each of `delays_s`, the mean of |amplitude|² over the antennas at both ends."""
+        """For each of `delays_s`, the mean of |amplitude|² over all antennas, before any calibrated radio."""
         self._require(self._answer.HasField("channel"), "channel")
         return np.array(self._answer.tap_powers)
 

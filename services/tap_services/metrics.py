@@ -64,11 +64,12 @@ class ServiceMetrics(Metrics):
         self._snr = self.histogram("estimated_snr_ratio", "The encoder's estimate of its input's SNR.", SNR_RATIOS)
         self._last = self.gauge("last_report_timestamp_seconds", "When the last report passed; 0 before the first.")
 
-    def count_report(self, report: Report) -> None:
-        self._bits.observe(report.bits)
-        self._taps.observe(report.taps)
-        self._nmse.observe(_ratio(report.nmse_db))
-        self._snr.observe(_ratio(report.snr_db))
+    def count_report(self, report: Report | bytes, taps: int) -> None:
+        self._bits.observe(8 * len(bytes(report)))
+        self._taps.observe(taps)
+        if isinstance(report, Report):
+            self._nmse.observe(_ratio(report.nmse_db))
+            self._snr.observe(_ratio(report.snr_db))
         self._last.set_to_current_time()
 
 

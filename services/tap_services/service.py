@@ -11,10 +11,12 @@ from typing import Any, ClassVar, Protocol
 from google.protobuf.descriptor import ServiceDescriptor
 
 from tap_core import Link, TapError
+from tap_services import uploads, wire
 from tap_services.errors import Reason, Refusal, refusal_for
 from tap_services.links import Links
 from tap_services.metrics import ServiceMetrics
 from tap_services.settings import ServiceSettings
+from tap_services.v1 import types_pb2
 from tap_services.workers import Workers
 
 MIN_SIMULATION, MAX_NAME = 16, 128
@@ -52,6 +54,15 @@ class Service(ABC):
     @abstractmethod
     def methods(self) -> dict[str, Callable[..., Any]]:
         """What serves each of the contract's methods: a coroutine function, or a context manager that gives one."""
+
+    def add_calibration(self, saved: bytes, simulation: str) -> int:
+        """Hold a saved link's calibration for callers that cannot send it with a call, and return its name."""
+        with self.admit():
+            self.check_names(simulation)
+            message = types_pb2.Link(saved=saved)
+            message.MergeFrom(wire.link_message(uploads.read_saved_link(saved)))
+            self._links.find(message, simulation)
+            return message.calibration
 
     async def drain(self) -> None:
         """Refuse new work, and give what is in progress time to finish."""
@@ -102,13 +113,16 @@ class Service(ABC):
             problem = f"{math.ceil(amount)} {what} are over the limit of {limit}: {remedy}, or raise {setting}"
             raise Refusal(Reason.RESOURCE_EXHAUSTED, problem)
 
+    def check_names(self, *names: str) -> None:
+        if max(map(len, names)) > MAX_NAME:
+            raise TapError(f"the name of a simulation, cell or UE may have at most {MAX_NAME} characters")
+
     def check_batch(self, simulation: str, cell: str, items: Sequence[Item]) -> None:
         if not items:
             raise TapError("the batch is empty")
         self.check_limit("max_batch", len(items), "items in a batch", "split it")
         ues = [item.ue for item in items]
-        if max(map(len, (simulation, cell, *ues))) > MAX_NAME:
-            raise TapError(f"the name of a simulation, cell or UE may have at most {MAX_NAME} characters")
+        self.check_names(simulation, cell, *ues)
         named = list(filter(None, ues))
         if len(set(named)) < len(named):
             raise TapError("a UE is named twice in one batch: send its items in separate calls, in order")

@@ -1,11 +1,12 @@
 """Bounded state."""
 
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Hashable
 from itertools import takewhile
 from typing import Generic, NamedTuple, TypeVar
 
+from tap_core import Link
 from tap_services.errors import Reason, Refusal
 from tap_services.metrics import ServiceMetrics
 from tap_services.settings import MIB, Limits
@@ -21,6 +22,7 @@ class _Entry(NamedTuple, Generic[V]):
     value: V
     size: int
     used_at: float
+    link: Link | None
 
 
 class Store(Generic[V]):
@@ -34,6 +36,8 @@ class Store(Generic[V]):
         """`count_limit` names the setting that bounds the number of values."""
         self._entries: OrderedDict[Key, _Entry[V]] = OrderedDict()
         self._size = 0
+        self._holders: Counter[int] = Counter()
+        """How many values keep each link in memory, by its id."""
         self._max_count: int = getattr(limits, count_limit)
         self._max_size = limits.max_state_mib * MIB
         self._idle_s = limits.idle_s
@@ -49,28 +53,32 @@ class Store(Generic[V]):
         entry = self._entries.get(key)
         if entry is None:
             return None
-        self._entries[key] = _Entry(entry.value, entry.size, time.monotonic())
+        self._entries[key] = _Entry(entry.value, entry.size, time.monotonic(), entry.link)
         self._entries.move_to_end(key)
         return entry.value
 
-    def put(self, key: Key, value: V, size: int = 0) -> None:
-        """If the value is refused, the one that it would replace is gone too."""
+    def put(self, key: Key, value: V, size: int = 0, link: Link | None = None) -> None:
+        """If the value is refused, the one that it would replace is gone too. Values on one `link` share its size."""
         self.pop(key)
         now = time.monotonic()
-        while len(self._entries) >= self._max_count or self._size + size > self._max_size:
+        while len(self._entries) >= self._max_count or self._size + size + self._unshared(link) > self._max_size:
             oldest = next(iter(self._entries), None)
             if oldest is None or size > self._max_size or now - self._entries[oldest].used_at < self._idle_s:
                 raise Refusal(Reason.RESOURCE_EXHAUSTED, self._full)
             self.pop(oldest)
             self._evictions.inc()
-        self._entries[key] = _Entry(value, size, now)
-        self._size += size
+        self._entries[key] = _Entry(value, size, now, link)
+        self._size += size + self._unshared(link)
+        self._holders[id(link)] += 1
 
     def pop(self, key: Key) -> V | None:
         entry = self._entries.pop(key, None)
         if entry is None:
             return None
-        self._size -= entry.size
+        self._holders[id(entry.link)] -= 1
+        if not self._holders[id(entry.link)]:
+            del self._holders[id(entry.link)]
+        self._size -= entry.size + self._unshared(entry.link)
         return entry.value
 
     def items(self) -> list[tuple[Key, V]]:
@@ -87,3 +95,10 @@ class Store(Generic[V]):
         """The keys used in the last minute."""
         since = time.monotonic() - _ACTIVE_S
         return list(takewhile(lambda key: self._entries[key].used_at > since, reversed(self._entries)))
+
+    def _unshared(self, link: Link | None) -> int:
+        """The link's bytes, unless a value that is held already accounts for them."""
+        if link is None or id(link) in self._holders:
+            return 0
+        radio = link.calibration
+        return sum(array.nbytes for array in [link.indices, *([radio.gains, *radio.matrices] if radio else [])])

@@ -86,11 +86,15 @@ class Stream:
         self, windows: Sequence[Window], encoder: EncoderOptions, outputs: Outputs, cell: str
     ) -> ue_pb2.EncodeStreamRequest:
         request = ue_pb2.EncodeStreamRequest(depth=self._depth)
-        self._client._fill(request.batch, windows, encoder, outputs, cell)
+        link = self._client.link
+        self._client._fill(request.batch, link, windows, encoder, outputs, cell)
+        if link.calibration is not None and not (self._call and self._call.calibration == link.fingerprint):
+            request.batch.link.saved = link.to_bytes()
         return request
 
     def _send(self, request: ue_pb2.EncodeStreamRequest, windows: Sequence[Window], cell: str) -> None:
         self._call = self._call or _Call(self._client, windows)
+        self._call.calibration = request.batch.link.calibration
         self._call.requests.put(request)
         self._call.in_flight.append((windows, cell))
 
@@ -110,6 +114,8 @@ class _Call:
     def __init__(self, client: "Client", first_windows: Sequence[Window]) -> None:
         self.requests: queue.SimpleQueue[ue_pb2.EncodeStreamRequest | None] = queue.SimpleQueue()
         self.in_flight: deque[tuple[Sequence[Window], str]] = deque()
+        self.calibration = 0
+        """The one that the last step named, which the UE keeps for the next."""
         self._responses: queue.SimpleQueue[ue_pb2.EncodeStreamResponse | Refusal] = queue.SimpleQueue()
         self._peer = client._ue_name
         self._rpc: Any = client._ue.EncodeStream(

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import grpc
@@ -13,7 +14,7 @@ from tap_core.arrays import Complex
 from tap_core.encoding.inputs import MAX_WINDOW
 from tap_core.link import whole_number
 from tap_services import connection, wire
-from tap_services.errors import OK, Refusal, each
+from tap_services.errors import OK, Reason, Refusal, each
 from tap_services.metrics import ServiceMetrics
 from tap_services.service import Service, state_size
 from tap_services.settings import UeSettings
@@ -22,13 +23,19 @@ from tap_services.v1 import bs_pb2, bs_pb2_grpc, types_pb2, ue_pb2
 from tap_services.warm import warm_up_ue
 
 _NEARLY_ALL = 0.75
+_LIMITS = "target_nmse_db", "max_bits", "max_taps"
+"""The options that may change without starting tracking afresh."""
 
 StreamStep = Callable[[ue_pb2.EncodeStreamRequest], Awaitable[ue_pb2.EncodeStreamResponse]]
 
 
-class _Stream(NamedTuple):
-    owner: Hashable
-    depth: int
+@dataclass(eq=False)
+class _Stream:
+    """It owns its UEs' windows."""
+
+    depth: int = 1
+    calibration_source: Link | None = None
+    """Kept here, because a step cannot be sent again with it as a call can."""
 
 
 class _Job(NamedTuple):
@@ -77,13 +84,13 @@ class UeService(Service):
     @contextmanager
     def stream(self) -> Iterator[StreamStep]:
         """Open a stream. Its UEs' windows last as long as it does."""
-        owner = object()
+        stream = _Stream()
 
         async def step(request: ue_pb2.EncodeStreamRequest) -> ue_pb2.EncodeStreamResponse:
             with self.call(in_stream=True):
                 response = ue_pb2.EncodeStreamResponse()
-                depth = whole_number("depth", request.depth, 1, MAX_WINDOW)
-                await self._encode(request.batch, response.batch, _Stream(owner, depth))
+                stream.depth = whole_number("depth", request.depth, 1, MAX_WINDOW)
+                await self._encode(request.batch, response.batch, stream)
                 return response
 
         with self.admit(in_stream=True):
@@ -93,7 +100,7 @@ class UeService(Service):
             yield step
         finally:
             self._streams -= 1
-            self._windows.release(owner)
+            self._windows.release(stream)
 
     async def release(self, request: ue_pb2.ReleaseEncodersRequest) -> ue_pb2.ReleaseEncodersResponse:
         with self.call():
@@ -107,19 +114,26 @@ class UeService(Service):
         simulation, windows = request.simulation, list(request.windows)
         if self._bs is None and wire.wants_outputs(request.outputs):
             raise TapError("this UE forwards to no BS, so it has no outputs: start it with --bs")
-        link, options = self._links.find(request.link, simulation), wire.to_arguments(request.encoder)
-        track, setup = request.encoder.track, (link, request.cell, *options.items())
-        unused = [Encoder(link, **options)]  # bad options fail the call before any UE's state is touched
+        link, source, _ = self._links.find(request.link, simulation, stream.calibration_source if stream else None)
+        response.calibration = request.link.calibration
+        if stream:
+            stream.calibration_source = source
+        track, options = request.encoder.track, wire.to_arguments(request.encoder)
+        limits = {name: options.pop(name, None) for name in _LIMITS}
+        setup = link, request.cell, *options.items()
+        unused = [Encoder(link, **limits, **options)]  # bad options fail the call before any UE's state is touched
 
         def prepare(window: ue_pb2.Window) -> _Job:
             if not window.ue and (track or stream):
                 raise TapError("tracking and streams keep state for each UE: give the window a UE's name")
             samples, ahead = wire.read_tensor(window.samples), window.ahead
             if stream:
-                samples = self._extend_window((stream.owner, simulation, window.ue), link, samples, stream.depth)
+                samples = self._extend_window((stream, simulation, window.ue), link.uncalibrated, samples, stream.depth)
                 ahead = 0 if len(samples) == 1 < stream.depth else ahead  # a first snapshot shows no motion yet
-            encoder = self._take_encoder((simulation, window.ue), setup, window.restart) if track else None
-            encoder = encoder or (unused.pop() if unused else Encoder(link, **options))
+            if track and (encoder := self._take_encoder((simulation, window.ue), setup, window.restart)):
+                encoder.set_limits(**limits)
+            else:
+                encoder = unused.pop() if unused else Encoder(link, **limits, **options)
             return _Job(window.ue, samples, window.noise_var if window.HasField("noise_var") else None, ahead, encoder)
 
         jobs = each(prepare, windows)
@@ -128,8 +142,8 @@ class UeService(Service):
         for window, report, result in zip(windows, reports, results, strict=True):
             self._record(report, request.encoder, window.slot, result)
             if stream and isinstance(report, Refusal):
-                self._windows.pop((stream.owner, simulation, window.ue))
-        await self._forward(request, windows, results)
+                self._windows.pop((stream, simulation, window.ue))
+        await self._forward(request, source, results)
         for job, result in zip(jobs, results, strict=True):
             if track and isinstance(job, _Job):
                 self._return_encoder((simulation, job.ue), setup, job.encoder, result)
@@ -140,7 +154,7 @@ class UeService(Service):
         if isinstance(report, Refusal):
             result.answer.status.CopyFrom(self.refuse(report).status)
             return
-        self.metrics.count_report(report)
+        self.metrics.count_report(report, report.taps)
         if not report.target_met:
             self._missed["budget" if _fills_budget(report, options) else "noise"].inc()
         wire.write_report(result.report, report)
@@ -152,12 +166,12 @@ class UeService(Service):
         wanted = depth - len(fresh)
         fits = held_link == link and held.shape[1:] == fresh.shape[1:]  # the encoder explains a wrong shape
         samples = np.concatenate([held[-wanted:], fresh]) if fits and wanted > 0 else fresh
-        self._windows.put(key, (link, samples), samples.nbytes)
+        self._windows.put(key, (link, samples), samples.nbytes, link)
         return samples[-depth:]
 
     def _take_encoder(self, key: Key, setup: Hashable, restart: bool) -> Encoder | None:
         held_setup, encoder = self._encoders.get(key) or (None, None)
-        self._encoders.put(key, (setup, None))  # keeps the UE's place
+        self._encoders.put(key, (None, None))  # keeps the UE's place
         if restart and encoder:
             self.metrics.resyncs.inc()
         return encoder if held_setup == setup and not restart else None
@@ -167,7 +181,7 @@ class UeService(Service):
             self.metrics.resyncs.inc()
             return
         with suppress(Refusal):  # it has outgrown the room, so this UE's next report stands alone
-            self._encoders.put(key, (setup, encoder), state_size(encoder.link, result.report.taps))
+            self._encoders.put(key, (setup, encoder), state_size(encoder.link, result.report.taps), encoder.link)
 
     def _run_encoder(self, job: _Job) -> Report:
         start = time.perf_counter()
@@ -176,13 +190,13 @@ class UeService(Service):
         return report
 
     async def _forward(
-        self, request: ue_pb2.EncodeRequest, windows: Sequence[ue_pb2.Window], results: Sequence[ue_pb2.EncodeResult]
+        self, request: ue_pb2.EncodeRequest, source: Link | None, results: Sequence[ue_pb2.EncodeResult]
     ) -> None:
         """Send the BS the reports that it has a use for, and put its answers in their results."""
         everyone = wire.wants_outputs(request.outputs)
         sent = [
             (window, result)
-            for window, result in zip(windows, results, strict=True)
+            for window, result in zip(request.windows, results, strict=True)
             if result.HasField("report") and not window.withhold and (window.ue or everyone)
         ]
         if self._bs is None or not sent:
@@ -193,16 +207,27 @@ class UeService(Service):
         )
         for window, result in sent:
             batch.deliveries.add(report=result.report.packed, ue=window.ue, slot=window.slot)
-        metadata = connection.metadata(self._settings, connection.CELL_HEADER, request.simulation, request.cell)
-        try:
-            answers = (await self._bs.Decode(batch, timeout=self._settings.bs_timeout_s, metadata=metadata)).answers
-        except grpc.RpcError as error:
-            answers = [types_pb2.Answer(status=Refusal.from_rpc(error, "the BS").status)] * len(sent)
+        answers = await self._deliver(batch, source)
         for (_, result), answer in zip(sent, answers, strict=True):
             result.answer.CopyFrom(answer)
             if refusal := Refusal.from_status(answer.status):
                 self.metrics.count_refusal(refusal.reason)
         self.metrics.stage["forward"].observe(time.perf_counter() - start)
+
+    async def _deliver(self, batch: bs_pb2.DecodeRequest, source: Link | None) -> Sequence[types_pb2.Answer]:
+        assert self._bs
+        metadata = connection.metadata(self._settings, connection.CELL_HEADER, batch.simulation, batch.cell)
+        try:
+            response: bs_pb2.DecodeResponse = await self._bs.Decode(
+                batch, timeout=self._settings.bs_timeout_s, metadata=metadata
+            )
+        except grpc.RpcError as error:
+            refusal = Refusal.from_rpc(error, "the BS")
+            if refusal.reason is Reason.UNKNOWN_CALIBRATION and source:
+                batch.link.saved = source.to_bytes()
+                return await self._deliver(batch, None)
+            return [types_pb2.Answer(status=refusal.status)] * len(batch.deliveries)
+        return response.answers
 
 
 def _fills_budget(report: Report, options: ue_pb2.EncoderOptions) -> bool:

@@ -11,10 +11,12 @@ import numpy as np
 
 from tap_core import Link, Report, TapError
 from tap_core.arrays import Complex
+from tap_core.link import LINK_SIGNATURE
 
 _NPY: Any = np.lib.format
 _SIGNATURES = {
     re.escape(_NPY.MAGIC_PREFIX): "a .npy array",
+    re.escape(LINK_SIGNATURE): "a saved link",
     rb"PK\x03\x04": "a .npz or other zip archive",
     rb"MATLAB \d": "a MAT file",
     rb"\x89HDF": "an HDF5 file",
@@ -34,6 +36,19 @@ def read_report(data: bytes, link: Link) -> Report:
         if kind:
             raise TapError(f"this is {kind}, not a packed report: send what the UE's encode returned") from None
         raise TapError(f"{error}; or it is no packed report at all, such as a bare payload") from None
+
+
+def read_payload(data: bytes) -> bytes:
+    """Almost any bytes decode to some channel, so whatever can be told from a payload is refused."""
+    if (kind := _kind_of(data)) not in (None, "text"):  # a few bytes may be printable by chance
+        raise TapError(f"this is {kind}, not a bare payload: report_format is only for those")
+    return data
+
+
+def read_saved_link(data: bytes) -> Link:
+    if not data.startswith(LINK_SIGNATURE) and (kind := _kind_of(data)):
+        raise TapError(f"this is {kind}, not a saved link: send what calibrating returned")
+    return Link.from_bytes(data)
 
 
 def read_channels(data: bytes, link: Link, shape: Sequence[int], data_type: str) -> Complex:

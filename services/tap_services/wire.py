@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,6 +24,7 @@ _DTYPES: dict[int, np.dtype[Any]] = {
     types_pb2.DATA_TYPE_COMPLEX128: np.dtype("<c16"),
 }
 _MAX_AXES = 4
+_ARRAY_FIELDS = "pols", "rows", "cols"
 
 
 def write_tensor(tensor: types_pb2.Tensor, values: ArrayLike) -> None:
@@ -50,19 +51,29 @@ def read_tensor(tensor: types_pb2.Tensor) -> Complex:
     return np.frombuffer(data, dtype).reshape(shape)
 
 
+def array_of(link: Link) -> dict[str, int]:
+    """The BS's antennas."""
+    return {name: getattr(link, name) for name in _ARRAY_FIELDS}
+
+
+@lru_cache(maxsize=16)
 def link_message(link: Link) -> types_pb2.Link:
-    message = types_pb2.Link(spacing_hz=link.spacing_hz, rx=link.rx, pols=link.pols, rows=link.rows, cols=link.cols)
-    if link == Link(link.subcarriers, **to_arguments(message)):
+    """It names the calibration, and does not carry it. The message is shared, so copy it to change it."""
+    message = from_arguments(types_pb2.Link, {"spacing_hz": link.spacing_hz, "rx": link.rx} | array_of(link))
+    if link == link.replace(subcarriers=link.subcarriers):
         message.subcarriers = link.subcarriers
     else:
         message.indices.extend(link.indices.tolist())
+    if link.calibration is not None:
+        message.calibration = link.fingerprint
     return message
 
 
 def read_link(message: types_pb2.Link) -> Link:
+    """Without the calibration that it may name."""
     if message.HasField("subcarriers") == bool(message.indices):
         raise TapError("the link needs either a count of subcarriers or their indices, and not both")
-    arguments: dict[str, Any] = {"spacing_hz": 0.0, "cols": 0} | to_arguments(message)
+    arguments: dict[str, Any] = {"spacing_hz": 0.0, "cols": 0} | to_arguments(message) | {"calibration": None}
     if message.indices:
         whole_number("the count of indices", len(message.indices), MIN_TONES, MAX_TONES)  # before they are copied
         arguments["subcarriers"] = arguments.pop("indices")

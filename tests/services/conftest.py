@@ -11,6 +11,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tap_core import Link
+from tap_core.calibration.flaws import Radio
+from tap_core.link import Calibration
 from tap_services import Client
 from tap_services.emulator.channels import Channels
 from tap_services.processes import ServiceProcess, running_link
@@ -34,6 +36,25 @@ def window():
         return np.stack([channels.channel(ue, 0.004 * at) for at in range(step - depth + 1, step + 1)])
 
     return window
+
+
+@pytest.fixture(scope="session")
+def survey():
+    """[ue, rx, port, subcarrier], as seen through a radio that was never calibrated."""
+    channels, radio = Channels("umi", LINK, 32, seed=1), Radio(LINK, "raw")
+    return np.stack([radio(channels.channel(ue, 0)) for ue in range(32)])
+
+
+@pytest.fixture(scope="session")
+def calibrated():
+    """calibrated() gives LINK with a made-up calibration that no service has seen."""
+    rng = np.random.default_rng(0)
+
+    def calibrated():
+        gains = np.exp(0.1j * rng.normal(size=(LINK.ports, 1)))
+        return LINK.replace(calibration=Calibration([0.0], np.zeros(LINK.ports), gains))
+
+    return calibrated
 
 
 @pytest.fixture(scope="session")

@@ -113,7 +113,7 @@ def test_every_panel_and_rule_has_data_under_the_compose_files_traffic(need, tmp
 
 
 @pytest.mark.usefixtures("containers")
-def test_replicas_behind_nginx_keep_their_ues_and_cells(need, tmp_path, link, window, eventually):
+def test_replicas_behind_nginx_keep_their_ues_and_cells(need, tmp_path, calibrated, window, eventually):
     need("nginx")
     cells = [f"cell {number}" for number in range(20)]
     together = Outputs(channel=True, precoder=PrecoderOptions(scheme="zf", normalisation="total"))
@@ -141,7 +141,7 @@ def test_replicas_behind_nginx_keep_their_ues_and_cells(need, tmp_path, link, wi
     with Stack(tmp_path, "scale") as stack:
         stack.up("proxy")
         proxy, steps = stack.hosts["proxy"], iter(range(10_000))
-        with Client(link, ue=f"{proxy}:7101", bs=f"{proxy}:7102", simulation="a fixed simulation id") as client:
+        with Client(calibrated(), ue=f"{proxy}:7101", bs=f"{proxy}:7102", simulation="a fixed simulation id") as client:
             assert [len(served_cells(next(steps))) for _ in range(3)] == [len(cells)] * 3
             for role, kind in ("ue", "encoders"), ("bs", "channels"):
                 shares = [held(f"{role}-{number}", kind) for number in (1, 2)]

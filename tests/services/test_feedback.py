@@ -1,7 +1,9 @@
 """Through the services, every feature gives what the library gives."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -156,11 +158,31 @@ def test_a_caller_that_carries_reports_itself_recovers_with_restart(client, wind
     assert quality.nmse_db(window(0, 2)[0], deliver(report(2, restart=True)).channel) < -19
 
 
-def test_new_options_or_a_new_cell_start_tracking_afresh(client, window):
+def test_tracking_follows_a_new_target_and_a_new_cell(client, window):
     for step, (target, cell) in enumerate([(-20, "x"), (-20, "x"), (-28, "x"), (-28, "y")]):
         options = EncoderOptions(track=True, target_nmse_db=target)
         (result,) = client.encode([Window(window(0, step), "a", noise_var=0)], options, CHANNEL, cell=cell)
         assert quality.nmse_db(window(0, step)[0], result.channel) < target + 1
+
+
+def test_new_limits_keep_tracking(client, window):
+    budgets = [EncoderOptions(track=True, max_bits=bits) for bits in (800, 48)]
+    first, second = (client.encode([Window(window(), "a")], options, CHANNEL)[0] for options in budgets)
+    assert (second.report.epoch, second.report.counter) == (first.report.epoch, 1)
+    assert second.report.bits <= 48
+
+
+def test_bare_payloads_are_read_in_the_format_that_is_given(connect):
+    case = json.loads((Path(__file__).parents[1] / "core/golden/1/reports.json").read_text())["decode"]["panel"]
+    link, old = Link(**case["link"]), bytes.fromhex(*case["payloads"])
+    h = Decoder(link, report_format=1).decode(old)
+    client, new = connect(link), Encoder(link).encode(h[None])
+    for delivery, expected in [
+        (Delivery(bytes(new), "a"), Decoder(link).decode(new)),
+        (Delivery(old, "a", report_format=1), h),
+    ]:
+        assert np.array_equal(client.decode([delivery], CHANNEL)[0].channel, expected)
+    assert "not a bare payload" in client.decode([Delivery(new.pack())])[0].refusal.message
 
 
 def test_an_old_report_never_replaces_or_stands_in_for_a_newer_one(client, connect, window):

@@ -113,7 +113,9 @@ def test_a_call_that_is_given_up_is_counted_and_never_answers_for_the_next(
     assert stream.encode([Window(window(1), "a")])[0].report == Encoder(link).encode(window(1))
 
 
-def test_tracking_recovers_when_either_end_restarts(start, connect, window, eventually):
+def test_tracking_on_a_calibrated_link_recovers_when_either_end_restarts(
+    start, connect, calibrated, window, eventually
+):
     def again(command, service, *flags):
         service.process.kill()
         service.process.wait()
@@ -130,7 +132,7 @@ def test_tracking_recovers_when_either_end_restarts(start, connect, window, even
 
     bs = start("bs").wait_until_ready()
     ue = start("ue", "--bs", bs.address).wait_until_ready()
-    client, steps = connect(ue=ue, bs=bs), iter(range(10_000))
+    client, steps = connect(calibrated(), ue=ue, bs=bs), iter(range(10_000))
     assert [outcome(), outcome()] == ["served", "served"]
     again("bs", bs)
     assert eventually(outcome) in ("served", Reason.TRACKING_LOST)

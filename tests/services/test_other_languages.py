@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy.io import loadmat, savemat
 
-from tap_core import Decoder, Encoder, Link, precoding
+from tap_core import Decoder, Encoder, Link, precoding, quality
 from tap_services.emulator.channels import Channels
 
 CLIENTS = Path(__file__).parents[2] / "clients"
@@ -96,6 +96,29 @@ def test_matlab_works_under_any_shell_and_what_it_prints(octave, need, tmp_path,
     assert "it answered 404" in out["wrong"][0]
 
 
+def test_matlab_calibrates_and_loads_a_saved_link(octave, link, survey, calibrated, tmp_path):
+    saved = calibrated()
+    saved.save(tmp_path / "cell.link")
+    _, out = octave(
+        """configure = @(panel, varargin) tap.configure(48, 360e3, panel, 'rx', 2, 'ue', ue, 'bs', bs, varargin{:});
+        plain = configure([4 2 2]); h = H(:, 1, :, :);
+        [learned, outcome] = tap.calibrate(plain, H(:, 2:end, :, :)); saving = outcome.saving;
+        before = tap.encode(plain, h); report = tap.encode(learned, h); bits = [report.bits, before.bits];
+        rebuilt = tap.decode(learned, report);
+        try, tap.decode(plain, report); catch problem, mismatch = problem.message; end;
+        try, tap.calibrate(plain, [], 'cell', 'empty'); catch problem, empty = problem.message; end;
+        loaded = tap.encode(configure([4 2 2], 'calibration', 'cell.link'), h); packed = loaded.packed;
+        clear configure problem""",
+        H=survey.transpose(3, 0, 1, 2),
+    )
+    assert out["saving"] > 0.5
+    assert out["bits"][0, 0] < 0.5 * out["bits"][0, 1]
+    assert quality.nmse_db(survey[0], out["rebuilt"][:, 0].transpose(1, 2, 0)) < -19
+    assert "another link" in out["mismatch"][0]
+    assert "holds no whole channel" in out["empty"][0]
+    assert out["packed"].tobytes() == Encoder(saved).encode(survey[:1]).pack()
+
+
 def test_the_matlab_example(octave):
     printed, _ = octave("example('ue', ue, 'bs', bs)")
     nmse_db, layers = re.fullmatch(r"\d+ bits, NMSE (\S+) dB, (\d) layers on 13 PRGs\n", printed).groups()
@@ -119,14 +142,17 @@ def test_matlab_passes_text_as_text_and_raises_refusals(octave, start):
     assert "max_bits" in message
 
 
-def test_the_cpp_example_builds_from_the_contract_and_precodes(need, services, tmp_path):
+def test_the_cpp_example_builds_from_the_contract_precodes_and_calibrates(need, services, tmp_path):
     need("grpc_cpp_plugin")
     subprocess.run([need("cmake"), "-S", CLIENTS / "cpp", "-B", tmp_path], check=True)
     subprocess.run(["cmake", "--build", tmp_path, "--parallel", "2"], check=True)
-    printed = subprocess.check_output([tmp_path / "tap_example", services[0].address], text=True)
-    bits, energy = re.fullmatch(r"(\d+) bits, rank 2, energy reached (\S+)\n", printed).groups()
-    assert 0 < int(bits) <= 400
-    assert 0.98 < float(energy) <= 1.001
+    printed = subprocess.check_output([tmp_path / "tap_example", services[0].address, services[1].address], text=True)
+    lines = re.findall(r"^(\d+) bits, rank 2, energy reached (\S+)$", printed, re.MULTILINE)
+    ideal, raw, calibrated, another = ((int(bits), float(energy)) for bits, energy in lines)
+    assert all(0 < bits <= 400 for bits, _ in (ideal, raw, calibrated))
+    assert 0.98 < ideal[1] <= 1.001
+    assert raw[1] < 0.98 < calibrated[1] <= 1.001
+    assert another[1] > 0.98
 
 
 def test_matlab_tracks(octave):

@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from tap_services import Refusal
@@ -37,3 +39,14 @@ def test_a_value_that_could_never_fit_evicts_nothing():
     with pytest.raises(Refusal):
         store.put(("b",), 2, MIB + 1)
     assert store.get(("a",)) == 1
+
+
+def test_a_link_counts_once_for_as_long_as_any_value_keeps_it(calibrated):
+    (store, registry), link, sizes = new_store(), calibrated(), []
+    for change in [partial(store.put, (key,), key, 10, link) for key in "ab"] + [
+        partial(store.pop, (k,)) for k in "ab"
+    ]:
+        change()
+        sizes.append(registry.get_sample_value("tap_bs_held_bytes", {"kind": "channels"}))
+    shared = link.indices.nbytes + link.calibration.gains.nbytes
+    assert sizes == [shared + 10, shared + 20, shared + 10, 0]

@@ -6,6 +6,7 @@ function link = configure(subcarriers, spacingHz, panel, varargin)
 %
 %   Name-value pairs:
 %     'rx'     UE antennas (1)
+%     'calibration'  a saved link's file, whose calibration to use. The BS must be running
 %     'ue'     the UE service's URL ('http://127.0.0.1:8101')
 %     'bs'     the BS service's URL ('http://127.0.0.1:8102')
 %     'token'  their bearer token, if they have one
@@ -14,7 +15,7 @@ function link = configure(subcarriers, spacingHz, panel, varargin)
     parser.addParameter('rx', 1);
     parser.addParameter('ue', 'http://127.0.0.1:8101');
     parser.addParameter('bs', 'http://127.0.0.1:8102');
-    for name = {'token', 'ca', 'cert', 'key'}
+    for name = {'calibration', 'token', 'ca', 'cert', 'key'}
         parser.addParameter(name{1}, '');
     end
     parser.parse(varargin{:});
@@ -31,4 +32,8 @@ function link = configure(subcarriers, spacingHz, panel, varargin)
     % TAP's ports run along its rows first. Describing the panel turned on its side leaves them in the toolbox's order.
     link.query = {grid, subcarriers, 'spacing_hz', spacingHz, 'rx', link.rx, ...
                   'rows', panel(2), 'cols', panel(1), 'pols', panel(3)};
+    [link.calibration, link.saved] = deal({}, uint8([]));
+    if ~isempty(parser.Results.calibration)
+        link = tap.internal.calibrated(link, tap.internal.read(parser.Results.calibration));
+    end
 end

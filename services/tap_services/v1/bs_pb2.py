@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from tap_services.v1 import types_pb2 as tap__services_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18tap_services/v1/bs.proto\x12\x0ftap_services.v1\x1a\x1btap_services/v1/types.proto\"4\n\x08\x44\x65livery\x12\x0e\n\x06report\x18\x01 \x01(\x0c\x12\n\n\x02ue\x18\x02 \x01(\t\x12\x0c\n\x04slot\x18\x03 \x01(\x04\"\xb0\x01\n\rDecodeRequest\x12#\n\x04link\x18\x01 \x01(\x0b\x32\x15.tap_services.v1.Link\x12-\n\ndeliveries\x18\x02 \x03(\x0b\x32\x19.tap_services.v1.Delivery\x12\x12\n\nsimulation\x18\x03 \x01(\t\x12\x0c\n\x04\x63\x65ll\x18\x04 \x01(\t\x12)\n\x07outputs\x18\x05 \x01(\x0b\x32\x18.tap_services.v1.Outputs\":\n\x0e\x44\x65\x63odeResponse\x12(\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x17.tap_services.v1.Answer\"\'\n\x07Subject\x12\n\n\x02ue\x18\x01 \x01(\t\x12\x10\n\x08min_slot\x18\x02 \x01(\x04\"\x87\x01\n\x0cQueryRequest\x12\x12\n\nsimulation\x18\x01 \x01(\t\x12\x0c\n\x04\x63\x65ll\x18\x02 \x01(\t\x12*\n\x08subjects\x18\x03 \x03(\x0b\x32\x18.tap_services.v1.Subject\x12)\n\x07outputs\x18\x04 \x01(\x0b\x32\x18.tap_services.v1.Outputs\"9\n\rQueryResponse\x12(\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x17.tap_services.v1.Answer\",\n\x16ReleaseChannelsRequest\x12\x12\n\nsimulation\x18\x01 \x01(\t\"+\n\x17ReleaseChannelsResponse\x12\x10\n\x08released\x18\x01 \x01(\r2\x84\x02\n\tBsService\x12I\n\x06\x44\x65\x63ode\x12\x1e.tap_services.v1.DecodeRequest\x1a\x1f.tap_services.v1.DecodeResponse\x12\x46\n\x05Query\x12\x1d.tap_services.v1.QueryRequest\x1a\x1e.tap_services.v1.QueryResponse\x12\x64\n\x0fReleaseChannels\x12\'.tap_services.v1.ReleaseChannelsRequest\x1a(.tap_services.v1.ReleaseChannelsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18tap_services/v1/bs.proto\x12\x0ftap_services.v1\x1a\x1btap_services/v1/types.proto\"b\n\x08\x44\x65livery\x12\x0e\n\x06report\x18\x01 \x01(\x0c\x12\n\n\x02ue\x18\x02 \x01(\t\x12\x0c\n\x04slot\x18\x03 \x01(\x04\x12\x1a\n\rreport_format\x18\x04 \x01(\rH\x00\x88\x01\x01\x42\x10\n\x0e_report_format\"\xb0\x01\n\rDecodeRequest\x12#\n\x04link\x18\x01 \x01(\x0b\x32\x15.tap_services.v1.Link\x12-\n\ndeliveries\x18\x02 \x03(\x0b\x32\x19.tap_services.v1.Delivery\x12\x12\n\nsimulation\x18\x03 \x01(\t\x12\x0c\n\x04\x63\x65ll\x18\x04 \x01(\t\x12)\n\x07outputs\x18\x05 \x01(\x0b\x32\x18.tap_services.v1.Outputs\":\n\x0e\x44\x65\x63odeResponse\x12(\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x17.tap_services.v1.Answer\"\'\n\x07Subject\x12\n\n\x02ue\x18\x01 \x01(\t\x12\x10\n\x08min_slot\x18\x02 \x01(\x04\"\x87\x01\n\x0cQueryRequest\x12\x12\n\nsimulation\x18\x01 \x01(\t\x12\x0c\n\x04\x63\x65ll\x18\x02 \x01(\t\x12*\n\x08subjects\x18\x03 \x03(\x0b\x32\x18.tap_services.v1.Subject\x12)\n\x07outputs\x18\x04 \x01(\x0b\x32\x18.tap_services.v1.Outputs\"9\n\rQueryResponse\x12(\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x17.tap_services.v1.Answer\"\x84\x01\n\x10\x43\x61librateRequest\x12#\n\x04link\x18\x01 \x01(\x0b\x32\x15.tap_services.v1.Link\x12\x12\n\nsimulation\x18\x02 \x01(\t\x12\x0c\n\x04\x63\x65ll\x18\x03 \x01(\t\x12)\n\x08\x63hannels\x18\x04 \x01(\x0b\x32\x17.tap_services.v1.Tensor\"v\n\x11\x43\x61librateResponse\x12\r\n\x05saved\x18\x01 \x01(\x0c\x12\x13\n\x0b\x63\x61libration\x18\x02 \x01(\x06\x12\x0f\n\x07\x63hanged\x18\x03 \x01(\x08\x12\x0e\n\x06saving\x18\x04 \x01(\x01\x12\x0b\n\x03ues\x18\x05 \x01(\r\x12\x0f\n\x07summary\x18\x06 \x01(\t\",\n\x16ReleaseChannelsRequest\x12\x12\n\nsimulation\x18\x01 \x01(\t\"+\n\x17ReleaseChannelsResponse\x12\x10\n\x08released\x18\x01 \x01(\r2\xd8\x02\n\tBsService\x12I\n\x06\x44\x65\x63ode\x12\x1e.tap_services.v1.DecodeRequest\x1a\x1f.tap_services.v1.DecodeResponse\x12\x46\n\x05Query\x12\x1d.tap_services.v1.QueryRequest\x1a\x1e.tap_services.v1.QueryResponse\x12R\n\tCalibrate\x12!.tap_services.v1.CalibrateRequest\x1a\".tap_services.v1.CalibrateResponse\x12\x64\n\x0fReleaseChannels\x12\'.tap_services.v1.ReleaseChannelsRequest\x1a(.tap_services.v1.ReleaseChannelsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,21 +33,25 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tap_services.v1.bs_pb2', _g
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_DELIVERY']._serialized_start=74
-  _globals['_DELIVERY']._serialized_end=126
-  _globals['_DECODEREQUEST']._serialized_start=129
-  _globals['_DECODEREQUEST']._serialized_end=305
-  _globals['_DECODERESPONSE']._serialized_start=307
-  _globals['_DECODERESPONSE']._serialized_end=365
-  _globals['_SUBJECT']._serialized_start=367
-  _globals['_SUBJECT']._serialized_end=406
-  _globals['_QUERYREQUEST']._serialized_start=409
-  _globals['_QUERYREQUEST']._serialized_end=544
-  _globals['_QUERYRESPONSE']._serialized_start=546
-  _globals['_QUERYRESPONSE']._serialized_end=603
-  _globals['_RELEASECHANNELSREQUEST']._serialized_start=605
-  _globals['_RELEASECHANNELSREQUEST']._serialized_end=649
-  _globals['_RELEASECHANNELSRESPONSE']._serialized_start=651
-  _globals['_RELEASECHANNELSRESPONSE']._serialized_end=694
-  _globals['_BSSERVICE']._serialized_start=697
-  _globals['_BSSERVICE']._serialized_end=957
+  _globals['_DELIVERY']._serialized_end=172
+  _globals['_DECODEREQUEST']._serialized_start=175
+  _globals['_DECODEREQUEST']._serialized_end=351
+  _globals['_DECODERESPONSE']._serialized_start=353
+  _globals['_DECODERESPONSE']._serialized_end=411
+  _globals['_SUBJECT']._serialized_start=413
+  _globals['_SUBJECT']._serialized_end=452
+  _globals['_QUERYREQUEST']._serialized_start=455
+  _globals['_QUERYREQUEST']._serialized_end=590
+  _globals['_QUERYRESPONSE']._serialized_start=592
+  _globals['_QUERYRESPONSE']._serialized_end=649
+  _globals['_CALIBRATEREQUEST']._serialized_start=652
+  _globals['_CALIBRATEREQUEST']._serialized_end=784
+  _globals['_CALIBRATERESPONSE']._serialized_start=786
+  _globals['_CALIBRATERESPONSE']._serialized_end=904
+  _globals['_RELEASECHANNELSREQUEST']._serialized_start=906
+  _globals['_RELEASECHANNELSREQUEST']._serialized_end=950
+  _globals['_RELEASECHANNELSRESPONSE']._serialized_start=952
+  _globals['_RELEASECHANNELSRESPONSE']._serialized_end=995
+  _globals['_BSSERVICE']._serialized_start=998
+  _globals['_BSSERVICE']._serialized_end=1342
 # @@protoc_insertion_point(module_scope)

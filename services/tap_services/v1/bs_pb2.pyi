@@ -22,20 +22,26 @@ class Delivery(google.protobuf.message.Message):
     REPORT_FIELD_NUMBER: builtins.int
     UE_FIELD_NUMBER: builtins.int
     SLOT_FIELD_NUMBER: builtins.int
+    REPORT_FORMAT_FIELD_NUMBER: builtins.int
     report: builtins.bytes
-    """Report.packed."""
+    """Report.packed, or a bare payload if `report_format` is set."""
     ue: builtins.str
     """The UE's name, once in a batch. Without one the report is decoded alone and nothing is kept."""
     slot: builtins.int
     """As in Window. A report from before the one held is refused with CODE_STALE."""
+    report_format: builtins.int
+    """The format of a bare payload: 1 for those of release 0.1. Nothing can check a bare payload's link."""
     def __init__(
         self,
         *,
         report: builtins.bytes = ...,
         ue: builtins.str = ...,
         slot: builtins.int = ...,
+        report_format: builtins.int | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["report", b"report", "slot", b"slot", "ue", b"ue"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_report_format", b"_report_format", "report_format", b"report_format"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_report_format", b"_report_format", "report", b"report", "report_format", b"report_format", "slot", b"slot", "ue", b"ue"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_report_format", b"_report_format"]) -> typing.Literal["report_format"] | None: ...
 
 global___Delivery = Delivery
 
@@ -176,6 +182,81 @@ class QueryResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["answers", b"answers"]) -> None: ...
 
 global___QueryResponse = QueryResponse
+
+@typing.final
+class CalibrateRequest(google.protobuf.message.Message):
+    """What to learn a radio from."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LINK_FIELD_NUMBER: builtins.int
+    SIMULATION_FIELD_NUMBER: builtins.int
+    CELL_FIELD_NUMBER: builtins.int
+    CHANNELS_FIELD_NUMBER: builtins.int
+    simulation: builtins.str
+    """As in DecodeRequest."""
+    cell: builtins.str
+    """As in DecodeRequest."""
+    @property
+    def link(self) -> tap_services.v1.types_pb2.Link:
+        """The link to improve on."""
+
+    @property
+    def channels(self) -> tap_services.v1.types_pb2.Tensor:
+        """[ue, rx, port, subcarrier], which may be noisy. Left out, the BS takes the channels that it holds for the cell's
+        named UEs on this link, under any calibration. Precoder reports do not count.
+        """
+
+    def __init__(
+        self,
+        *,
+        link: tap_services.v1.types_pb2.Link | None = ...,
+        simulation: builtins.str = ...,
+        cell: builtins.str = ...,
+        channels: tap_services.v1.types_pb2.Tensor | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["channels", b"channels", "link", b"link"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["cell", b"cell", "channels", b"channels", "link", b"link", "simulation", b"simulation"]) -> None: ...
+
+global___CalibrateRequest = CalibrateRequest
+
+@typing.final
+class CalibrateResponse(google.protobuf.message.Message):
+    """What was learned."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SAVED_FIELD_NUMBER: builtins.int
+    CALIBRATION_FIELD_NUMBER: builtins.int
+    CHANGED_FIELD_NUMBER: builtins.int
+    SAVING_FIELD_NUMBER: builtins.int
+    UES_FIELD_NUMBER: builtins.int
+    SUMMARY_FIELD_NUMBER: builtins.int
+    saved: builtins.bytes
+    """The link to use from now on, as the library saves it. If nothing changed, it is the link that was given."""
+    calibration: builtins.int
+    """Its Link.calibration; 0 if it has none."""
+    changed: builtins.bool
+    """False if the UEs were too few or too alike, or no calibration did better."""
+    saving: builtins.float
+    """The share of bits saved on UEs that were held out."""
+    ues: builtins.int
+    """How many UEs' channels it had."""
+    summary: builtins.str
+    """The saving, or why nothing changed, as a sentence."""
+    def __init__(
+        self,
+        *,
+        saved: builtins.bytes = ...,
+        calibration: builtins.int = ...,
+        changed: builtins.bool = ...,
+        saving: builtins.float = ...,
+        ues: builtins.int = ...,
+        summary: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["calibration", b"calibration", "changed", b"changed", "saved", b"saved", "saving", b"saving", "summary", b"summary", "ues", b"ues"]) -> None: ...
+
+global___CalibrateResponse = CalibrateResponse
 
 @typing.final
 class ReleaseChannelsRequest(google.protobuf.message.Message):

@@ -28,7 +28,8 @@ if _version_not_supported:
 class BsServiceStub(object):
     """Decodes reports, keeps each named UE's newest channel, and serves channels and precoders.
 
-    A fault of a whole call is a gRPC status: INVALID_ARGUMENT, RESOURCE_EXHAUSTED, UNAUTHENTICATED or UNAVAILABLE.
+    A fault of a whole call is a gRPC status: INVALID_ARGUMENT, RESOURCE_EXHAUSTED, UNAUTHENTICATED, UNAVAILABLE,
+    or FAILED_PRECONDITION for a calibration that the service does not hold.
     Behind a proxy, the metadata `x-cell-id` picks the replica: SIMULATION/CELL, percent-encoded.
     """
 
@@ -48,6 +49,11 @@ class BsServiceStub(object):
                 request_serializer=tap__services_dot_v1_dot_bs__pb2.QueryRequest.SerializeToString,
                 response_deserializer=tap__services_dot_v1_dot_bs__pb2.QueryResponse.FromString,
                 _registered_method=True)
+        self.Calibrate = channel.unary_unary(
+                '/tap_services.v1.BsService/Calibrate',
+                request_serializer=tap__services_dot_v1_dot_bs__pb2.CalibrateRequest.SerializeToString,
+                response_deserializer=tap__services_dot_v1_dot_bs__pb2.CalibrateResponse.FromString,
+                _registered_method=True)
         self.ReleaseChannels = channel.unary_unary(
                 '/tap_services.v1.BsService/ReleaseChannels',
                 request_serializer=tap__services_dot_v1_dot_bs__pb2.ReleaseChannelsRequest.SerializeToString,
@@ -58,7 +64,8 @@ class BsServiceStub(object):
 class BsServiceServicer(object):
     """Decodes reports, keeps each named UE's newest channel, and serves channels and precoders.
 
-    A fault of a whole call is a gRPC status: INVALID_ARGUMENT, RESOURCE_EXHAUSTED, UNAUTHENTICATED or UNAVAILABLE.
+    A fault of a whole call is a gRPC status: INVALID_ARGUMENT, RESOURCE_EXHAUSTED, UNAUTHENTICATED, UNAVAILABLE,
+    or FAILED_PRECONDITION for a calibration that the service does not hold.
     Behind a proxy, the metadata `x-cell-id` picks the replica: SIMULATION/CELL, percent-encoded.
     """
 
@@ -76,8 +83,15 @@ class BsServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Calibrate(self, request, context):
+        """Learns the BS's radio, which takes seconds. It changes nothing: callers take up the link that it returns.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ReleaseChannels(self, request, context):
-        """Forgets a simulation's channels.
+        """Forgets a simulation's channels, and the links that only it uses.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -96,6 +110,11 @@ def add_BsServiceServicer_to_server(servicer, server):
                     request_deserializer=tap__services_dot_v1_dot_bs__pb2.QueryRequest.FromString,
                     response_serializer=tap__services_dot_v1_dot_bs__pb2.QueryResponse.SerializeToString,
             ),
+            'Calibrate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Calibrate,
+                    request_deserializer=tap__services_dot_v1_dot_bs__pb2.CalibrateRequest.FromString,
+                    response_serializer=tap__services_dot_v1_dot_bs__pb2.CalibrateResponse.SerializeToString,
+            ),
             'ReleaseChannels': grpc.unary_unary_rpc_method_handler(
                     servicer.ReleaseChannels,
                     request_deserializer=tap__services_dot_v1_dot_bs__pb2.ReleaseChannelsRequest.FromString,
@@ -112,7 +131,8 @@ def add_BsServiceServicer_to_server(servicer, server):
 class BsService(object):
     """Decodes reports, keeps each named UE's newest channel, and serves channels and precoders.
 
-    A fault of a whole call is a gRPC status: INVALID_ARGUMENT, RESOURCE_EXHAUSTED, UNAUTHENTICATED or UNAVAILABLE.
+    A fault of a whole call is a gRPC status: INVALID_ARGUMENT, RESOURCE_EXHAUSTED, UNAUTHENTICATED, UNAVAILABLE,
+    or FAILED_PRECONDITION for a calibration that the service does not hold.
     Behind a proxy, the metadata `x-cell-id` picks the replica: SIMULATION/CELL, percent-encoded.
     """
 
@@ -160,6 +180,33 @@ class BsService(object):
             '/tap_services.v1.BsService/Query',
             tap__services_dot_v1_dot_bs__pb2.QueryRequest.SerializeToString,
             tap__services_dot_v1_dot_bs__pb2.QueryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Calibrate(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tap_services.v1.BsService/Calibrate',
+            tap__services_dot_v1_dot_bs__pb2.CalibrateRequest.SerializeToString,
+            tap__services_dot_v1_dot_bs__pb2.CalibrateResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -24,33 +24,33 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1btap_services/v1/types.proto\x12\x0ftap_services.v1\"S\n\x06Tensor\x12,\n\tdata_type\x18\x01 \x01(\x0e\x32\x19.tap_services.v1.DataType\x12\r\n\x05shape\x18\x02 \x03(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\xb3\x01\n\x04Link\x12\x18\n\x0bsubcarriers\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x0f\n\x07indices\x18\x02 \x03(\x12\x12\x12\n\nspacing_hz\x18\x03 \x01(\x01\x12\x0f\n\x02rx\x18\x04 \x01(\rH\x01\x88\x01\x01\x12\x11\n\x04pols\x18\x05 \x01(\rH\x02\x88\x01\x01\x12\x11\n\x04rows\x18\x06 \x01(\rH\x03\x88\x01\x01\x12\x0c\n\x04\x63ols\x18\x07 \x01(\rB\x0e\n\x0c_subcarriersB\x05\n\x03_rxB\x07\n\x05_polsB\x07\n\x05_rows\">\n\x06Status\x12#\n\x04\x63ode\x18\x01 \x01(\x0e\x32\x15.tap_services.v1.Code\x12\x0f\n\x07message\x18\x02 \x01(\t\"\xa4\x02\n\x0fPrecoderOptions\x12\'\n\x06scheme\x18\x01 \x01(\x0e\x32\x17.tap_services.v1.Scheme\x12\x35\n\rnormalisation\x18\x02 \x01(\x0e\x32\x1e.tap_services.v1.Normalisation\x12\x14\n\x07subband\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x15\n\x08max_rank\x18\x04 \x01(\rH\x01\x88\x01\x01\x12\x16\n\tnoise_var\x18\x05 \x01(\x01H\x02\x88\x01\x01\x12\x15\n\rwater_filling\x18\x06 \x01(\x08\x12\x1b\n\x0esubband_offset\x18\x07 \x01(\rH\x03\x88\x01\x01\x42\n\n\x08_subbandB\x0b\n\t_max_rankB\x0c\n\n_noise_varB\x11\n\x0f_subband_offset\"T\n\x08Precoder\x12(\n\x07weights\x18\x01 \x01(\x0b\x32\x17.tap_services.v1.Tensor\x12\x0f\n\x07subband\x18\x02 \x01(\r\x12\r\n\x05ranks\x18\x03 \x03(\r\"c\n\x07Outputs\x12\x0f\n\x07\x63hannel\x18\x01 \x01(\x08\x12\x32\n\x08precoder\x18\x02 \x01(\x0b\x32 .tap_services.v1.PrecoderOptions\x12\x13\n\x0bsubcarriers\x18\x03 \x03(\x01\"\xbc\x01\n\x06\x41nswer\x12\'\n\x06status\x18\x01 \x01(\x0b\x32\x17.tap_services.v1.Status\x12\x0c\n\x04slot\x18\x02 \x01(\x04\x12(\n\x07\x63hannel\x18\x03 \x01(\x0b\x32\x17.tap_services.v1.Tensor\x12\x10\n\x08\x64\x65lays_s\x18\x04 \x03(\x01\x12+\n\x08precoder\x18\x05 \x01(\x0b\x32\x19.tap_services.v1.Precoder\x12\x12\n\ntap_powers\x18\x06 \x03(\x01*X\n\x08\x44\x61taType\x12\x19\n\x15\x44\x41TA_TYPE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x44\x41TA_TYPE_COMPLEX64\x10\x01\x12\x18\n\x14\x44\x41TA_TYPE_COMPLEX128\x10\x02*\xe1\x01\n\x04\x43ode\x12\x14\n\x10\x43ODE_UNSPECIFIED\x10\x00\x12\x0b\n\x07\x43ODE_OK\x10\x01\x12\x19\n\x15\x43ODE_INVALID_ARGUMENT\x10\x02\x12\x16\n\x12\x43ODE_TRACKING_LOST\x10\x03\x12\x13\n\x0f\x43ODE_UNKNOWN_UE\x10\x04\x12\x0e\n\nCODE_STALE\x10\x05\x12\x1b\n\x17\x43ODE_RESOURCE_EXHAUSTED\x10\x06\x12\x14\n\x10\x43ODE_UNAVAILABLE\x10\x07\x12\x18\n\x14\x43ODE_UNAUTHENTICATED\x10\x08\x12\x11\n\rCODE_INTERNAL\x10\t*_\n\x06Scheme\x12\x16\n\x12SCHEME_UNSPECIFIED\x10\x00\x12\x0e\n\nSCHEME_MRT\x10\x01\x12\x0e\n\nSCHEME_SVD\x10\x02\x12\r\n\tSCHEME_ZF\x10\x03\x12\x0e\n\nSCHEME_RZF\x10\x04*x\n\rNormalisation\x12\x1d\n\x19NORMALISATION_UNSPECIFIED\x10\x00\x12\x17\n\x13NORMALISATION_TOTAL\x10\x01\x12\x17\n\x13NORMALISATION_LAYER\x10\x02\x12\x16\n\x12NORMALISATION_PORT\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1btap_services/v1/types.proto\x12\x0ftap_services.v1\"S\n\x06Tensor\x12,\n\tdata_type\x18\x01 \x01(\x0e\x32\x19.tap_services.v1.DataType\x12\r\n\x05shape\x18\x02 \x03(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\xd7\x01\n\x04Link\x12\x18\n\x0bsubcarriers\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x0f\n\x07indices\x18\x02 \x03(\x12\x12\x12\n\nspacing_hz\x18\x03 \x01(\x01\x12\x0f\n\x02rx\x18\x04 \x01(\rH\x01\x88\x01\x01\x12\x11\n\x04pols\x18\x05 \x01(\rH\x02\x88\x01\x01\x12\x11\n\x04rows\x18\x06 \x01(\rH\x03\x88\x01\x01\x12\x0c\n\x04\x63ols\x18\x07 \x01(\r\x12\x13\n\x0b\x63\x61libration\x18\x08 \x01(\x06\x12\r\n\x05saved\x18\t \x01(\x0c\x42\x0e\n\x0c_subcarriersB\x05\n\x03_rxB\x07\n\x05_polsB\x07\n\x05_rows\">\n\x06Status\x12#\n\x04\x63ode\x18\x01 \x01(\x0e\x32\x15.tap_services.v1.Code\x12\x0f\n\x07message\x18\x02 \x01(\t\"\xa4\x02\n\x0fPrecoderOptions\x12\'\n\x06scheme\x18\x01 \x01(\x0e\x32\x17.tap_services.v1.Scheme\x12\x35\n\rnormalisation\x18\x02 \x01(\x0e\x32\x1e.tap_services.v1.Normalisation\x12\x14\n\x07subband\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x15\n\x08max_rank\x18\x04 \x01(\rH\x01\x88\x01\x01\x12\x16\n\tnoise_var\x18\x05 \x01(\x01H\x02\x88\x01\x01\x12\x15\n\rwater_filling\x18\x06 \x01(\x08\x12\x1b\n\x0esubband_offset\x18\x07 \x01(\rH\x03\x88\x01\x01\x42\n\n\x08_subbandB\x0b\n\t_max_rankB\x0c\n\n_noise_varB\x11\n\x0f_subband_offset\"T\n\x08Precoder\x12(\n\x07weights\x18\x01 \x01(\x0b\x32\x17.tap_services.v1.Tensor\x12\x0f\n\x07subband\x18\x02 \x01(\r\x12\r\n\x05ranks\x18\x03 \x03(\r\"c\n\x07Outputs\x12\x0f\n\x07\x63hannel\x18\x01 \x01(\x08\x12\x32\n\x08precoder\x18\x02 \x01(\x0b\x32 .tap_services.v1.PrecoderOptions\x12\x13\n\x0bsubcarriers\x18\x03 \x03(\x01\"\xbc\x01\n\x06\x41nswer\x12\'\n\x06status\x18\x01 \x01(\x0b\x32\x17.tap_services.v1.Status\x12\x0c\n\x04slot\x18\x02 \x01(\x04\x12(\n\x07\x63hannel\x18\x03 \x01(\x0b\x32\x17.tap_services.v1.Tensor\x12\x10\n\x08\x64\x65lays_s\x18\x04 \x03(\x01\x12+\n\x08precoder\x18\x05 \x01(\x0b\x32\x19.tap_services.v1.Precoder\x12\x12\n\ntap_powers\x18\x06 \x03(\x01*X\n\x08\x44\x61taType\x12\x19\n\x15\x44\x41TA_TYPE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x44\x41TA_TYPE_COMPLEX64\x10\x01\x12\x18\n\x14\x44\x41TA_TYPE_COMPLEX128\x10\x02*\xff\x01\n\x04\x43ode\x12\x14\n\x10\x43ODE_UNSPECIFIED\x10\x00\x12\x0b\n\x07\x43ODE_OK\x10\x01\x12\x19\n\x15\x43ODE_INVALID_ARGUMENT\x10\x02\x12\x16\n\x12\x43ODE_TRACKING_LOST\x10\x03\x12\x13\n\x0f\x43ODE_UNKNOWN_UE\x10\x04\x12\x0e\n\nCODE_STALE\x10\x05\x12\x1b\n\x17\x43ODE_RESOURCE_EXHAUSTED\x10\x06\x12\x14\n\x10\x43ODE_UNAVAILABLE\x10\x07\x12\x18\n\x14\x43ODE_UNAUTHENTICATED\x10\x08\x12\x11\n\rCODE_INTERNAL\x10\t\x12\x1c\n\x18\x43ODE_UNKNOWN_CALIBRATION\x10\n*_\n\x06Scheme\x12\x16\n\x12SCHEME_UNSPECIFIED\x10\x00\x12\x0e\n\nSCHEME_MRT\x10\x01\x12\x0e\n\nSCHEME_SVD\x10\x02\x12\r\n\tSCHEME_ZF\x10\x03\x12\x0e\n\nSCHEME_RZF\x10\x04*x\n\rNormalisation\x12\x1d\n\x19NORMALISATION_UNSPECIFIED\x10\x00\x12\x17\n\x13NORMALISATION_TOTAL\x10\x01\x12\x17\n\x13NORMALISATION_LAYER\x10\x02\x12\x16\n\x12NORMALISATION_PORT\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tap_services.v1.types_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_DATATYPE']._serialized_start=1052
-  _globals['_DATATYPE']._serialized_end=1140
-  _globals['_CODE']._serialized_start=1143
-  _globals['_CODE']._serialized_end=1368
-  _globals['_SCHEME']._serialized_start=1370
-  _globals['_SCHEME']._serialized_end=1465
-  _globals['_NORMALISATION']._serialized_start=1467
-  _globals['_NORMALISATION']._serialized_end=1587
+  _globals['_DATATYPE']._serialized_start=1088
+  _globals['_DATATYPE']._serialized_end=1176
+  _globals['_CODE']._serialized_start=1179
+  _globals['_CODE']._serialized_end=1434
+  _globals['_SCHEME']._serialized_start=1436
+  _globals['_SCHEME']._serialized_end=1531
+  _globals['_NORMALISATION']._serialized_start=1533
+  _globals['_NORMALISATION']._serialized_end=1653
   _globals['_TENSOR']._serialized_start=48
   _globals['_TENSOR']._serialized_end=131
   _globals['_LINK']._serialized_start=134
-  _globals['_LINK']._serialized_end=313
-  _globals['_STATUS']._serialized_start=315
-  _globals['_STATUS']._serialized_end=377
-  _globals['_PRECODEROPTIONS']._serialized_start=380
-  _globals['_PRECODEROPTIONS']._serialized_end=672
-  _globals['_PRECODER']._serialized_start=674
-  _globals['_PRECODER']._serialized_end=758
-  _globals['_OUTPUTS']._serialized_start=760
-  _globals['_OUTPUTS']._serialized_end=859
-  _globals['_ANSWER']._serialized_start=862
-  _globals['_ANSWER']._serialized_end=1050
+  _globals['_LINK']._serialized_end=349
+  _globals['_STATUS']._serialized_start=351
+  _globals['_STATUS']._serialized_end=413
+  _globals['_PRECODEROPTIONS']._serialized_start=416
+  _globals['_PRECODEROPTIONS']._serialized_end=708
+  _globals['_PRECODER']._serialized_start=710
+  _globals['_PRECODER']._serialized_end=794
+  _globals['_OUTPUTS']._serialized_start=796
+  _globals['_OUTPUTS']._serialized_end=895
+  _globals['_ANSWER']._serialized_start=898
+  _globals['_ANSWER']._serialized_end=1086
 # @@protoc_insertion_point(module_scope)

@@ -65,6 +65,8 @@ class _CodeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeW
     """The BS refused the UE's credentials."""
     CODE_INTERNAL: _Code.ValueType  # 9
     """A fault of the service, which it has logged."""
+    CODE_UNKNOWN_CALIBRATION: _Code.ValueType  # 10
+    """The service does not hold the calibration that the link names. See Link.saved."""
 
 class Code(_Code, metaclass=_CodeEnumTypeWrapper):
     """What became of one item of a batch."""
@@ -87,6 +89,8 @@ CODE_UNAUTHENTICATED: Code.ValueType  # 8
 """The BS refused the UE's credentials."""
 CODE_INTERNAL: Code.ValueType  # 9
 """A fault of the service, which it has logged."""
+CODE_UNKNOWN_CALIBRATION: Code.ValueType  # 10
+"""The service does not hold the calibration that the link names. See Link.saved."""
 global___Code = Code
 
 class _Scheme:
@@ -186,6 +190,8 @@ class Link(google.protobuf.message.Message):
     POLS_FIELD_NUMBER: builtins.int
     ROWS_FIELD_NUMBER: builtins.int
     COLS_FIELD_NUMBER: builtins.int
+    CALIBRATION_FIELD_NUMBER: builtins.int
+    SAVED_FIELD_NUMBER: builtins.int
     subcarriers: builtins.int
     """The size of an even grid centred on index 0, from 12 to 4096. Give this or `indices`."""
     spacing_hz: builtins.float
@@ -198,6 +204,14 @@ class Link(google.protobuf.message.Message):
     """Rows of the panel; 1 by default."""
     cols: builtins.int
     """Columns of the panel. For an array of unknown shape, the number of ports."""
+    calibration: builtins.int
+    """Names the calibration of the BS's radio, if there is one: the fingerprint of the saved link that holds it.
+    That link must have the same array, but may have other subcarriers and another `rx`.
+    """
+    saved: builtins.bytes
+    """That saved link. A service that does not hold it fails the call with FAILED_PRECONDITION, before any state changes:
+    then send the call again with this. On a stream, send it with the first step that names it.
+    """
     @property
     def indices(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Increasing subcarrier indices, gaps allowed."""
@@ -212,9 +226,11 @@ class Link(google.protobuf.message.Message):
         pols: builtins.int | None = ...,
         rows: builtins.int | None = ...,
         cols: builtins.int = ...,
+        calibration: builtins.int = ...,
+        saved: builtins.bytes = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_pols", b"_pols", "_rows", b"_rows", "_rx", b"_rx", "_subcarriers", b"_subcarriers", "pols", b"pols", "rows", b"rows", "rx", b"rx", "subcarriers", b"subcarriers"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_pols", b"_pols", "_rows", b"_rows", "_rx", b"_rx", "_subcarriers", b"_subcarriers", "cols", b"cols", "indices", b"indices", "pols", b"pols", "rows", b"rows", "rx", b"rx", "spacing_hz", b"spacing_hz", "subcarriers", b"subcarriers"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_pols", b"_pols", "_rows", b"_rows", "_rx", b"_rx", "_subcarriers", b"_subcarriers", "calibration", b"calibration", "cols", b"cols", "indices", b"indices", "pols", b"pols", "rows", b"rows", "rx", b"rx", "saved", b"saved", "spacing_hz", b"spacing_hz", "subcarriers", b"subcarriers"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_pols", b"_pols"]) -> typing.Literal["pols"] | None: ...
     @typing.overload
@@ -393,7 +409,7 @@ class Answer(google.protobuf.message.Message):
 
     @property
     def tap_powers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """For each of `delays_s`, the mean of |amplitude|^2 over the antennas at both ends."""
+        """For each of `delays_s`, the mean of |amplitude|^2 over the antennas at both ends, before any calibrated radio."""
 
     def __init__(
         self,

@@ -25,19 +25,19 @@ _sym_db = _symbol_database.Default()
 from tap_services.v1 import types_pb2 as tap__services_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18tap_services/v1/ue.proto\x12\x0ftap_services.v1\x1a\x1btap_services/v1/types.proto\"\xe2\x02\n\x0e\x45ncoderOptions\x12\x1b\n\x0etarget_nmse_db\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08max_bits\x18\x02 \x01(\rH\x01\x88\x01\x01\x12\x15\n\x08max_taps\x18\x03 \x01(\rH\x02\x88\x01\x01\x12\x13\n\x06layers\x18\x04 \x01(\rH\x03\x88\x01\x01\x12\r\n\x05track\x18\x05 \x01(\x08\x12\'\n\x06\x65\x66\x66ort\x18\x06 \x01(\x0e\x32\x17.tap_services.v1.Effort\x12\'\n\x06\x66inder\x18\x07 \x01(\x0e\x32\x17.tap_services.v1.Finder\x12\'\n\x06method\x18\x08 \x01(\x0e\x32\x17.tap_services.v1.Method\x12\x1b\n\x0e\x61mplitude_bits\x18\t \x01(\rH\x04\x88\x01\x01\x42\x11\n\x0f_target_nmse_dbB\x0b\n\t_max_bitsB\x0b\n\t_max_tapsB\t\n\x07_layersB\x11\n\x0f_amplitude_bits\"\xa4\x01\n\x06Window\x12(\n\x07samples\x18\x01 \x01(\x0b\x32\x17.tap_services.v1.Tensor\x12\n\n\x02ue\x18\x02 \x01(\t\x12\x0c\n\x04slot\x18\x03 \x01(\x04\x12\x16\n\tnoise_var\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05\x61head\x18\x05 \x01(\x01\x12\x10\n\x08withhold\x18\x06 \x01(\x08\x12\x0f\n\x07restart\x18\x07 \x01(\x08\x42\x0c\n\n_noise_var\"\xdd\x01\n\rEncodeRequest\x12#\n\x04link\x18\x01 \x01(\x0b\x32\x15.tap_services.v1.Link\x12\x30\n\x07\x65ncoder\x18\x02 \x01(\x0b\x32\x1f.tap_services.v1.EncoderOptions\x12(\n\x07windows\x18\x03 \x03(\x0b\x32\x17.tap_services.v1.Window\x12\x12\n\nsimulation\x18\x04 \x01(\t\x12\x0c\n\x04\x63\x65ll\x18\x05 \x01(\t\x12)\n\x07outputs\x18\x06 \x01(\x0b\x32\x18.tap_services.v1.Outputs\"}\n\x06Report\x12\x0e\n\x06packed\x18\x01 \x01(\x0c\x12\x0c\n\x04\x62its\x18\x02 \x01(\r\x12\x0c\n\x04taps\x18\x03 \x01(\r\x12\x19\n\x11\x65stimated_nmse_db\x18\x04 \x01(\x01\x12\x12\n\ntarget_met\x18\x05 \x01(\x08\x12\x18\n\x10\x65stimated_snr_db\x18\x06 \x01(\x01\"`\n\x0c\x45ncodeResult\x12\'\n\x06report\x18\x01 \x01(\x0b\x32\x17.tap_services.v1.Report\x12\'\n\x06\x61nswer\x18\x02 \x01(\x0b\x32\x17.tap_services.v1.Answer\"@\n\x0e\x45ncodeResponse\x12.\n\x07results\x18\x01 \x03(\x0b\x32\x1d.tap_services.v1.EncodeResult\"S\n\x13\x45ncodeStreamRequest\x12-\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x1e.tap_services.v1.EncodeRequest\x12\r\n\x05\x64\x65pth\x18\x02 \x01(\r\"F\n\x14\x45ncodeStreamResponse\x12.\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x1f.tap_services.v1.EncodeResponse\",\n\x16ReleaseEncodersRequest\x12\x12\n\nsimulation\x18\x01 \x01(\t\"+\n\x17ReleaseEncodersResponse\x12\x10\n\x08released\x18\x01 \x01(\r*B\n\x06\x45\x66\x66ort\x12\x16\n\x12\x45\x46\x46ORT_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x45\x46\x46ORT_FAST\x10\x01\x12\x0f\n\x0b\x45\x46\x46ORT_BEST\x10\x02*I\n\x06\x46inder\x12\x16\n\x12\x46INDER_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x46INDER_PURSUIT\x10\x01\x12\x13\n\x0f\x46INDER_DELAYNET\x10\x02*T\n\x06Method\x12\x16\n\x12METHOD_UNSPECIFIED\x10\x00\x12\x0f\n\x0bMETHOD_RAYS\x10\x01\x12\x0f\n\x0bMETHOD_TAPS\x10\x02\x12\x10\n\x0cMETHOD_PAPER\x10\x03\x32\x9d\x02\n\tUeService\x12I\n\x06\x45ncode\x12\x1e.tap_services.v1.EncodeRequest\x1a\x1f.tap_services.v1.EncodeResponse\x12_\n\x0c\x45ncodeStream\x12$.tap_services.v1.EncodeStreamRequest\x1a%.tap_services.v1.EncodeStreamResponse(\x01\x30\x01\x12\x64\n\x0fReleaseEncoders\x12\'.tap_services.v1.ReleaseEncodersRequest\x1a(.tap_services.v1.ReleaseEncodersResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18tap_services/v1/ue.proto\x12\x0ftap_services.v1\x1a\x1btap_services/v1/types.proto\"\xe2\x02\n\x0e\x45ncoderOptions\x12\x1b\n\x0etarget_nmse_db\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08max_bits\x18\x02 \x01(\rH\x01\x88\x01\x01\x12\x15\n\x08max_taps\x18\x03 \x01(\rH\x02\x88\x01\x01\x12\x13\n\x06layers\x18\x04 \x01(\rH\x03\x88\x01\x01\x12\r\n\x05track\x18\x05 \x01(\x08\x12\'\n\x06\x65\x66\x66ort\x18\x06 \x01(\x0e\x32\x17.tap_services.v1.Effort\x12\'\n\x06\x66inder\x18\x07 \x01(\x0e\x32\x17.tap_services.v1.Finder\x12\'\n\x06method\x18\x08 \x01(\x0e\x32\x17.tap_services.v1.Method\x12\x1b\n\x0e\x61mplitude_bits\x18\t \x01(\rH\x04\x88\x01\x01\x42\x11\n\x0f_target_nmse_dbB\x0b\n\t_max_bitsB\x0b\n\t_max_tapsB\t\n\x07_layersB\x11\n\x0f_amplitude_bits\"\xa4\x01\n\x06Window\x12(\n\x07samples\x18\x01 \x01(\x0b\x32\x17.tap_services.v1.Tensor\x12\n\n\x02ue\x18\x02 \x01(\t\x12\x0c\n\x04slot\x18\x03 \x01(\x04\x12\x16\n\tnoise_var\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05\x61head\x18\x05 \x01(\x01\x12\x10\n\x08withhold\x18\x06 \x01(\x08\x12\x0f\n\x07restart\x18\x07 \x01(\x08\x42\x0c\n\n_noise_var\"\xdd\x01\n\rEncodeRequest\x12#\n\x04link\x18\x01 \x01(\x0b\x32\x15.tap_services.v1.Link\x12\x30\n\x07\x65ncoder\x18\x02 \x01(\x0b\x32\x1f.tap_services.v1.EncoderOptions\x12(\n\x07windows\x18\x03 \x03(\x0b\x32\x17.tap_services.v1.Window\x12\x12\n\nsimulation\x18\x04 \x01(\t\x12\x0c\n\x04\x63\x65ll\x18\x05 \x01(\t\x12)\n\x07outputs\x18\x06 \x01(\x0b\x32\x18.tap_services.v1.Outputs\"}\n\x06Report\x12\x0e\n\x06packed\x18\x01 \x01(\x0c\x12\x0c\n\x04\x62its\x18\x02 \x01(\r\x12\x0c\n\x04taps\x18\x03 \x01(\r\x12\x19\n\x11\x65stimated_nmse_db\x18\x04 \x01(\x01\x12\x12\n\ntarget_met\x18\x05 \x01(\x08\x12\x18\n\x10\x65stimated_snr_db\x18\x06 \x01(\x01\"`\n\x0c\x45ncodeResult\x12\'\n\x06report\x18\x01 \x01(\x0b\x32\x17.tap_services.v1.Report\x12\'\n\x06\x61nswer\x18\x02 \x01(\x0b\x32\x17.tap_services.v1.Answer\"U\n\x0e\x45ncodeResponse\x12.\n\x07results\x18\x01 \x03(\x0b\x32\x1d.tap_services.v1.EncodeResult\x12\x13\n\x0b\x63\x61libration\x18\x02 \x01(\x06\"S\n\x13\x45ncodeStreamRequest\x12-\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x1e.tap_services.v1.EncodeRequest\x12\r\n\x05\x64\x65pth\x18\x02 \x01(\r\"F\n\x14\x45ncodeStreamResponse\x12.\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x1f.tap_services.v1.EncodeResponse\",\n\x16ReleaseEncodersRequest\x12\x12\n\nsimulation\x18\x01 \x01(\t\"+\n\x17ReleaseEncodersResponse\x12\x10\n\x08released\x18\x01 \x01(\r*B\n\x06\x45\x66\x66ort\x12\x16\n\x12\x45\x46\x46ORT_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x45\x46\x46ORT_FAST\x10\x01\x12\x0f\n\x0b\x45\x46\x46ORT_BEST\x10\x02*I\n\x06\x46inder\x12\x16\n\x12\x46INDER_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x46INDER_PURSUIT\x10\x01\x12\x13\n\x0f\x46INDER_DELAYNET\x10\x02*T\n\x06Method\x12\x16\n\x12METHOD_UNSPECIFIED\x10\x00\x12\x0f\n\x0bMETHOD_RAYS\x10\x01\x12\x0f\n\x0bMETHOD_TAPS\x10\x02\x12\x10\n\x0cMETHOD_PAPER\x10\x03\x32\x9d\x02\n\tUeService\x12I\n\x06\x45ncode\x12\x1e.tap_services.v1.EncodeRequest\x1a\x1f.tap_services.v1.EncodeResponse\x12_\n\x0c\x45ncodeStream\x12$.tap_services.v1.EncodeStreamRequest\x1a%.tap_services.v1.EncodeStreamResponse(\x01\x30\x01\x12\x64\n\x0fReleaseEncoders\x12\'.tap_services.v1.ReleaseEncodersRequest\x1a(.tap_services.v1.ReleaseEncodersResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tap_services.v1.ue_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_EFFORT']._serialized_start=1361
-  _globals['_EFFORT']._serialized_end=1427
-  _globals['_FINDER']._serialized_start=1429
-  _globals['_FINDER']._serialized_end=1502
-  _globals['_METHOD']._serialized_start=1504
-  _globals['_METHOD']._serialized_end=1588
+  _globals['_EFFORT']._serialized_start=1382
+  _globals['_EFFORT']._serialized_end=1448
+  _globals['_FINDER']._serialized_start=1450
+  _globals['_FINDER']._serialized_end=1523
+  _globals['_METHOD']._serialized_start=1525
+  _globals['_METHOD']._serialized_end=1609
   _globals['_ENCODEROPTIONS']._serialized_start=75
   _globals['_ENCODEROPTIONS']._serialized_end=429
   _globals['_WINDOW']._serialized_start=432
@@ -49,15 +49,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ENCODERESULT']._serialized_start=949
   _globals['_ENCODERESULT']._serialized_end=1045
   _globals['_ENCODERESPONSE']._serialized_start=1047
-  _globals['_ENCODERESPONSE']._serialized_end=1111
-  _globals['_ENCODESTREAMREQUEST']._serialized_start=1113
-  _globals['_ENCODESTREAMREQUEST']._serialized_end=1196
-  _globals['_ENCODESTREAMRESPONSE']._serialized_start=1198
-  _globals['_ENCODESTREAMRESPONSE']._serialized_end=1268
-  _globals['_RELEASEENCODERSREQUEST']._serialized_start=1270
-  _globals['_RELEASEENCODERSREQUEST']._serialized_end=1314
-  _globals['_RELEASEENCODERSRESPONSE']._serialized_start=1316
-  _globals['_RELEASEENCODERSRESPONSE']._serialized_end=1359
-  _globals['_UESERVICE']._serialized_start=1591
-  _globals['_UESERVICE']._serialized_end=1876
+  _globals['_ENCODERESPONSE']._serialized_end=1132
+  _globals['_ENCODESTREAMREQUEST']._serialized_start=1134
+  _globals['_ENCODESTREAMREQUEST']._serialized_end=1217
+  _globals['_ENCODESTREAMRESPONSE']._serialized_start=1219
+  _globals['_ENCODESTREAMRESPONSE']._serialized_end=1289
+  _globals['_RELEASEENCODERSREQUEST']._serialized_start=1291
+  _globals['_RELEASEENCODERSREQUEST']._serialized_end=1335
+  _globals['_RELEASEENCODERSRESPONSE']._serialized_start=1337
+  _globals['_RELEASEENCODERSRESPONSE']._serialized_end=1380
+  _globals['_UESERVICE']._serialized_start=1612
+  _globals['_UESERVICE']._serialized_end=1897
 # @@protoc_insertion_point(module_scope)

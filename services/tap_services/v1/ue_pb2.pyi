@@ -106,7 +106,7 @@ class EncoderOptions(google.protobuf.message.Message):
     layers: builtins.int
     """Report only what precoding this many layers needs."""
     track: builtins.bool
-    """Code against the UE's last report. Needs a named UE; changing any option starts afresh."""
+    """Code against the UE's last report. Needs a named UE; changing any option but the three limits starts afresh."""
     effort: global___Effort.ValueType
     """Fast by default."""
     finder: global___Finder.ValueType
@@ -308,6 +308,9 @@ class EncodeResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     RESULTS_FIELD_NUMBER: builtins.int
+    CALIBRATION_FIELD_NUMBER: builtins.int
+    calibration: builtins.int
+    """What to give as Link.calibration from now on, for a caller that gave only Link.saved."""
     @property
     def results(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___EncodeResult]:
         """One for each window, in order."""
@@ -316,8 +319,9 @@ class EncodeResponse(google.protobuf.message.Message):
         self,
         *,
         results: collections.abc.Iterable[global___EncodeResult] | None = ...,
+        calibration: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["results", b"results"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["calibration", b"calibration", "results", b"results"]) -> None: ...
 
 global___EncodeResponse = EncodeResponse
 

@@ -28,7 +28,8 @@ if _version_not_supported:
 class UeServiceStub(object):
     """Turns channel windows into reports, and forwards them to the BS that its own settings name.
 
-    A fault of a whole call is a gRPC status: INVALID_ARGUMENT, RESOURCE_EXHAUSTED, UNAUTHENTICATED or UNAVAILABLE.
+    A fault of a whole call is a gRPC status: INVALID_ARGUMENT, RESOURCE_EXHAUSTED, UNAUTHENTICATED, UNAVAILABLE,
+    or FAILED_PRECONDITION for a calibration that the service does not hold.
     Behind a proxy, the metadata `x-ue-id` picks the replica: SIMULATION/UE, percent-encoded.
     """
 
@@ -58,7 +59,8 @@ class UeServiceStub(object):
 class UeServiceServicer(object):
     """Turns channel windows into reports, and forwards them to the BS that its own settings name.
 
-    A fault of a whole call is a gRPC status: INVALID_ARGUMENT, RESOURCE_EXHAUSTED, UNAUTHENTICATED or UNAVAILABLE.
+    A fault of a whole call is a gRPC status: INVALID_ARGUMENT, RESOURCE_EXHAUSTED, UNAUTHENTICATED, UNAVAILABLE,
+    or FAILED_PRECONDITION for a calibration that the service does not hold.
     Behind a proxy, the metadata `x-ue-id` picks the replica: SIMULATION/UE, percent-encoded.
     """
 
@@ -77,7 +79,7 @@ class UeServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ReleaseEncoders(self, request, context):
-        """Forgets a simulation's tracking state.
+        """Forgets a simulation's tracking state, and the links that only it uses.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -112,7 +114,8 @@ def add_UeServiceServicer_to_server(servicer, server):
 class UeService(object):
     """Turns channel windows into reports, and forwards them to the BS that its own settings name.
 
-    A fault of a whole call is a gRPC status: INVALID_ARGUMENT, RESOURCE_EXHAUSTED, UNAUTHENTICATED or UNAVAILABLE.
+    A fault of a whole call is a gRPC status: INVALID_ARGUMENT, RESOURCE_EXHAUSTED, UNAUTHENTICATED, UNAVAILABLE,
+    or FAILED_PRECONDITION for a calibration that the service does not hold.
     Behind a proxy, the metadata `x-ue-id` picks the replica: SIMULATION/UE, percent-encoded.
     """
 

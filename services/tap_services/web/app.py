@@ -4,16 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import PlainTextResponse, RedirectResponse
+from fastapi.responses import PlainTextResponse
 from fastapi_swagger import patch_fastapi
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from tap_core import TapError
 from tap_services.errors import Refusal, refusal_for
 from tap_services.metrics import Metrics
-from tap_services.service import Service
 from tap_services.settings import Listening, explain
 from tap_services.web import openapi
 from tap_services.web.guard import Guard, refusal_response
@@ -61,19 +60,4 @@ def new_app(title: str, settings: Listening, metrics: Metrics, is_ready: Callabl
     async def refuse_parameters(request: Request, error: RequestValidationError) -> Response:
         return await refuse(request, TapError(explain(error.errors())))
 
-    return app
-
-
-def service_app(title: str, service: Service, settings: Listening, api: APIRouter) -> FastAPI:
-    """A service's app, whose root leads to its OpenAPI page."""
-    app = new_app(title, settings, service.metrics, lambda: service.is_ready)
-    app.description = openapi.GUIDE
-    app.openapi_tags = [{"name": "feedback"}, {"name": "operation"}]
-    app.include_router(api)
-
-    @app.get("/", include_in_schema=False)
-    async def root() -> RedirectResponse:
-        return RedirectResponse("docs")
-
-    openapi.correct_schema(app)
     return app

@@ -5,8 +5,7 @@ import json
 from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any, TypeVar
 
-from fastapi import APIRouter, Depends, Request, Response
-from fastapi.security import HTTPBearer
+from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 
 from tap_core import TapError
@@ -23,21 +22,11 @@ class BinaryResponse(Response):
     media_type = BINARY
 
 
-def new_router() -> APIRouter:
-    """The bearer scheme here only gives the OpenAPI page its button: `Guard` does the checking."""
-    return APIRouter(
-        prefix="/v1",
-        tags=["feedback"],
-        dependencies=[Depends(HTTPBearer(auto_error=False))],
-        default_response_class=BinaryResponse,
-    )
-
-
-async def read_body(request: Request, service: Service) -> bytes:
+async def read_body(request: Request, service: Service, *, is_optional: bool = False) -> bytes:
     """The body, which holds a place among the calls in progress while it arrives, and stops at the size limit."""
 
     def check_size(size: int) -> None:
-        service.check_limit("max_message_mib", size / MIB, "MiB in a request", "send a shorter window")
+        service.check_limit("max_message_mib", size / MIB, "MiB in a request", "send fewer snapshots or UEs")
 
     with service.admit():
         check_size(int(request.headers.get("content-length", 0)))
@@ -53,7 +42,7 @@ async def read_body(request: Request, service: Service) -> bytes:
             raise Refusal(Reason.RESOURCE_EXHAUSTED, problem) from None
         except ClientDisconnect:
             raise TapError("the request was cut short") from None
-        if not body:
+        if not (body or is_optional):
             raise TapError("the request has no body: choose a file, or with curl give --data-binary @FILE")
         return bytes(body)
 

@@ -9,14 +9,15 @@ from fastapi import FastAPI, Query, Request
 
 from tap_core import TapError
 from tap_core.arrays import Complex
-from tap_services import wire
+from tap_services import uploads, wire
 from tap_services.bs import BsService
 from tap_services.settings import Listening
 from tap_services.v1 import bs_pb2, types_pb2
-from tap_services.web.app import service_app
-from tap_services.web.binary import BinaryResponse, check, download, new_router, read_body, unless_abandoned
+from tap_services.web.api import new_router, service_app
+from tap_services.web.binary import BinaryResponse, check, download, read_body, unless_abandoned
 from tap_services.web.openapi import binary_operation
 from tap_services.web.parameters import (
+    CalibrateParameters,
     ChannelsParameters,
     DecodeParameters,
     PrecodeParameters,
@@ -32,6 +33,17 @@ _DECODE = binary_operation(takes=_REPORT, gives="complex64 [rx or layer, port, s
 _PRECODE = binary_operation(takes=_REPORT, gives="complex64 [layer, port, subband]", headers=_SHAPE | _RANK)
 _CHANNELS = binary_operation(gives="complex64 [ue, rx or layer, port, subcarrier]", headers=_SHAPE | _SLOTS)
 _PRECODERS = binary_operation(gives="complex64 [ue, layer, port, subband]", headers=_SHAPE | _SLOTS)
+_OUTCOME = {
+    "changed": "false if the link came back as it was",
+    "saving": "the share of bits saved on UEs that were held out",
+    "ues": "how many UEs' channels it had",
+    "summary": "the saving, or why nothing changed",
+}
+_CALIBRATE = binary_operation(
+    takes="Channels [ue, rx, port, subcarrier], .npy or raw. Without them, it takes the cell's newest reports",
+    gives="The saved link",
+    headers={f"Tap-{name.title()}": meaning for name, meaning in _OUTCOME.items()},
+)
 
 
 def bs_app(service: BsService, settings: Listening) -> FastAPI:
@@ -41,7 +53,8 @@ def bs_app(service: BsService, settings: Listening) -> FastAPI:
         message = bs_pb2.DecodeRequest(
             link=given.link_message, simulation=given.simulation, cell=given.cell, outputs=outputs
         )
-        message.deliveries.add(report=await read_body(request, service), ue=given.ue, slot=given.slot)
+        message.deliveries.append(given.message(bs_pb2.Delivery))
+        message.deliveries[0].report = await read_body(request, service)
         answers = (await unless_abandoned(request, service.decode(message))).answers
         check(answers)
         return answers[0]
@@ -80,6 +93,17 @@ def bs_app(service: BsService, settings: Listening) -> FastAPI:
         outputs = types_pb2.Outputs(precoder=given.precoder_message, subcarriers=given.at)
         answers = await query(request, given, outputs)
         return _stacked([answer.precoder.weights for answer in answers], "precoders", given, answers)
+
+    @api.post("/calibrate", **_CALIBRATE)
+    async def calibrate(request: Request, given: Annotated[CalibrateParameters, Query()]) -> BinaryResponse:
+        """Learn the BS's radio from a few dozen UEs, which takes seconds. Give the result to /v1/calibrations."""
+        message = bs_pb2.CalibrateRequest(link=given.link_message, simulation=given.simulation, cell=given.cell)
+        if body := await read_body(request, service, is_optional=True):
+            link = wire.read_link(message.link)
+            wire.write_tensor(message.channels, uploads.read_channels(body, link, given.shape, given.data_type))
+        learned = await unless_abandoned(request, service.calibrate(message))
+        headers = {f"Tap-{name.title()}": getattr(learned, name) for name in _OUTCOME}
+        return download(learned.saved, "cell.link", headers)
 
     return service_app("TAP BS", service, settings, api)
 

@@ -47,12 +47,17 @@ def refusals() -> dict[int | str, dict[str, Any]]:
     }
 
 
+def binary_body(description: str) -> dict[str, Any]:
+    """It is not marked as required, or Swagger UI would ignore a click without a word."""
+    return {"requestBody": {"description": description, "content": _BINARY_CONTENT}}
+
+
 def binary_operation(*, takes: str = "", gives: str, headers: Mapping[str, str]) -> dict[str, Any]:
-    """A route's arguments. The body is not marked as required, or Swagger UI would ignore a click without a word."""
+    """The arguments of a route that answers with a file."""
     described = {name: {"description": meaning, "schema": {"type": "string"}} for name, meaning in headers.items()}
     return {
         "responses": {200: {"description": gives, "content": _BINARY_CONTENT, "headers": described}},
-        "openapi_extra": {"requestBody": {"description": takes, "content": _BINARY_CONTENT}} if takes else None,
+        "openapi_extra": binary_body(takes) if takes else None,
     }
 
 
@@ -62,6 +67,14 @@ def correct_schema(app: FastAPI) -> None:
         for operation in path.values():
             operation["responses"].pop("422", None)  # bad parameters get a 400
             for parameter in operation.get("parameters", ()):
-                schema = parameter["schema"]
-                if schema.get("type") == "number":  # Swagger UI's numbers have no exponent
-                    schema["anyOf"] = [{"type": schema.pop("type")}, {"type": "string"}]
+                _simplify(parameter["schema"])
+
+
+def _simplify(schema: dict[str, Any]) -> None:
+    """A query has no null, and an empty default goes without saying."""
+    if choices := [choice for choice in schema.pop("anyOf", ()) if choice != {"type": "null"}]:
+        schema |= choices[0] if len(choices) == 1 else {"anyOf": choices}
+    if schema.get("default") == "":
+        del schema["default"]
+    if schema.get("type") == "number":  # Swagger UI's numbers have no exponent
+        schema["anyOf"] = [{"type": schema.pop("type")}, {"type": "string"}]

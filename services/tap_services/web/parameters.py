@@ -1,5 +1,6 @@
 """The query parameters of the HTTP API. Bodies carry only arrays, packed reports and saved links."""
 
+import re
 from typing import Annotated, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, PositiveInt, WithJsonSchema
@@ -10,6 +11,12 @@ from tap_services.v1 import types_pb2
 
 def _split_commas(values: list[str]) -> list[str]:
     return [part for value in values for part in value.strip("[]() ").split(",")]
+
+
+def _from_hex(name: str) -> int:
+    if not re.fullmatch(r"[0-9a-f]{16}", digits := name.strip('" ')):
+        raise ValueError("needs the 16 digits that /v1/calibrations returned")
+    return int(digits, 16)
 
 
 T = TypeVar("T")
@@ -27,18 +34,24 @@ class LinkParameters(Options):
     pols: int = Field(default=1, description="polarisations of the panel")
     rows: int = Field(default=1, description="rows of the panel")
     cols: int = Field(description="columns of the panel; for an array of unknown shape, its ports")
+    calibration: Annotated[int, BeforeValidator(_from_hex), WithJsonSchema({"type": "string"})] | None = Field(
+        default=None, description="the radio's calibration, as /v1/calibrations named it"
+    )
 
     @property
     def link_message(self) -> types_pb2.Link:
         return self.message(types_pb2.Link)
 
 
-class CellParameters(Options):
+class SimulationParameters(Options):
     simulation: str = Field(default="", description="required with named UEs: 16 to 128 characters, such as a UUID")
+
+
+class CellParameters(SimulationParameters):
     cell: str = Field(default="", description="the cell that serves the UEs")
 
 
-class ReportParameters(LinkParameters, CellParameters):
+class ReportParameters(CellParameters, LinkParameters):
     ue: str = Field(default="", description="the UE's name; the BS keeps the newest channel of a named UE")
     slot: Slot = Field(default=0, description="the caller's clock for this UE, never decreasing")
 
@@ -67,6 +80,10 @@ class EncodeParameters(EncoderOptions, RawBodyParameters, ReportParameters):
 
 
 class DecodeParameters(RebuildParameters, ReportParameters):
+    report_format: int | None = Field(default=None, description="only for a bare payload: 1 for those of release 0.1")
+
+
+class CalibrateParameters(RawBodyParameters, CellParameters, LinkParameters):
     pass
 
 

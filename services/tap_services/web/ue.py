@@ -10,8 +10,8 @@ from tap_services import uploads, wire
 from tap_services.settings import Listening
 from tap_services.ue import UeService
 from tap_services.v1 import types_pb2, ue_pb2
-from tap_services.web.app import service_app
-from tap_services.web.binary import BinaryResponse, check, download, new_router, read_body, unless_abandoned
+from tap_services.web.api import new_router, service_app
+from tap_services.web.binary import BinaryResponse, check, download, read_body, unless_abandoned
 from tap_services.web.openapi import binary_operation
 from tap_services.web.parameters import EncodeParameters
 
