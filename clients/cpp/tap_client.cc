@@ -27,6 +27,7 @@ v1::Link DescribeLink(const Config& config, std::size_t rx, const std::vector<st
   link.mutable_indices()->Add(blocks.begin(), blocks.end());
   link.set_spacing_hz(config.resource_block_hz);
   link.set_rx(rx);
+  link.set_panels(config.panels);
   link.set_pols(config.polarisations);
   // TAP's ports run along its rows first. Describing the panel turned on its side leaves them in 5G-LENA's order.
   link.set_rows(config.horizontal);

@@ -39,6 +39,7 @@ struct Config {
   unsigned max_rank = 2;
   std::string token;       // empty if the service has none
   std::string saved_link;  // from Calibrate or a saved link's file; empty for a radio that is not calibrated
+  unsigned panels = 1;     // each as above, with the panel's index slowest
 };
 
 struct Feedback {

@@ -24,7 +24,7 @@ _DTYPES: dict[int, np.dtype[Any]] = {
     types_pb2.DATA_TYPE_COMPLEX128: np.dtype("<c16"),
 }
 _MAX_AXES = 4
-_ARRAY_FIELDS = "pols", "rows", "cols"
+_ARRAY_FIELDS = "panels", "pols", "rows", "cols"
 
 
 def write_tensor(tensor: types_pb2.Tensor, values: ArrayLike) -> None:

@@ -10,7 +10,7 @@ import pytest
 
 from tap_core import Decoder, Encoder, Link, TapError, precoding, quality
 from tap_core.link.profiles import PROFILES
-from tap_services import Delivery, EncoderOptions, Outputs, PrecoderOptions, Reason, Refusal, Window
+from tap_services import Delivery, EncoderOptions, Outputs, PrecoderOptions, Reason, Refusal, Window, wire
 from tap_services.emulator.channels import Channels
 from tap_services.processes import read_metrics
 
@@ -45,6 +45,11 @@ def test_reports_and_channels_are_the_librarys(client, link, window, options, ar
     assert np.array_equal(result.delays_s, taps.delays_s)
     np.testing.assert_allclose(result.tap_powers, np.mean(abs(taps.amplitudes) ** 2, axis=(1, 2)), rtol=1e-5)
     assert np.array_equal(client.query(["a"], CHANNEL)[0].channel, result.channel)
+
+
+def test_a_link_crosses_the_wire_whole():
+    link = Link([*range(-20, 0), *range(1, 21)], 120e3, rx=3, panels=5, pols=2, rows=4, cols=6)
+    assert wire.read_link(wire.link_message(link)) == link
 
 
 def test_a_channel_is_rebuilt_off_the_grid(client, link, window):

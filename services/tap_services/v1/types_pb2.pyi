@@ -179,7 +179,7 @@ global___Tensor = Tensor
 
 @typing.final
 class Link(google.protobuf.message.Message):
-    """What both ends agree on beforehand. Ports run polarisation, then row, then column (fastest)."""
+    """What both ends agree on beforehand. Ports run panel, polarisation, row, and column (fastest)."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -192,6 +192,7 @@ class Link(google.protobuf.message.Message):
     COLS_FIELD_NUMBER: builtins.int
     CALIBRATION_FIELD_NUMBER: builtins.int
     SAVED_FIELD_NUMBER: builtins.int
+    PANELS_FIELD_NUMBER: builtins.int
     subcarriers: builtins.int
     """The size of an even grid centred on index 0, from 12 to 4096. Give this or `indices`."""
     spacing_hz: builtins.float
@@ -212,6 +213,8 @@ class Link(google.protobuf.message.Message):
     """That saved link. A service that does not hold it fails the call with FAILED_PRECONDITION, before any state changes:
     then send the call again with this. On a stream, send it with the first step that names it.
     """
+    panels: builtins.int
+    """Panels, side by side or at different sites; 1 by default. `pols`, `rows` and `cols` are those of one."""
     @property
     def indices(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """Increasing subcarrier indices, gaps allowed."""
@@ -228,9 +231,12 @@ class Link(google.protobuf.message.Message):
         cols: builtins.int = ...,
         calibration: builtins.int = ...,
         saved: builtins.bytes = ...,
+        panels: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_pols", b"_pols", "_rows", b"_rows", "_rx", b"_rx", "_subcarriers", b"_subcarriers", "pols", b"pols", "rows", b"rows", "rx", b"rx", "subcarriers", b"subcarriers"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_pols", b"_pols", "_rows", b"_rows", "_rx", b"_rx", "_subcarriers", b"_subcarriers", "calibration", b"calibration", "cols", b"cols", "indices", b"indices", "pols", b"pols", "rows", b"rows", "rx", b"rx", "saved", b"saved", "spacing_hz", b"spacing_hz", "subcarriers", b"subcarriers"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_panels", b"_panels", "_pols", b"_pols", "_rows", b"_rows", "_rx", b"_rx", "_subcarriers", b"_subcarriers", "panels", b"panels", "pols", b"pols", "rows", b"rows", "rx", b"rx", "subcarriers", b"subcarriers"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_panels", b"_panels", "_pols", b"_pols", "_rows", b"_rows", "_rx", b"_rx", "_subcarriers", b"_subcarriers", "calibration", b"calibration", "cols", b"cols", "indices", b"indices", "panels", b"panels", "pols", b"pols", "rows", b"rows", "rx", b"rx", "saved", b"saved", "spacing_hz", b"spacing_hz", "subcarriers", b"subcarriers"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_panels", b"_panels"]) -> typing.Literal["panels"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_pols", b"_pols"]) -> typing.Literal["pols"] | None: ...
     @typing.overload

@@ -13,7 +13,7 @@ GUIDE = """
 Channel feedback in three steps. The UE and the BS each have a page like this one, by default on ports 8101 and 8102.
 
 **1. Make a window**: complex `[time, rx, port, subcarrier]`, with 1 to 32 evenly spaced snapshots, oldest first.
-Ports run polarisation, then row, then column (fastest). Subcarriers run from the lowest frequency up.
+Ports run panel, polarisation, row, and column (fastest). Subcarriers run from the lowest frequency up.
 
 ```python
 import numpy as np

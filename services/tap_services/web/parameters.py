@@ -31,9 +31,10 @@ class LinkParameters(Options):
     )
     spacing_hz: float = Field(description="the frequency step of one index, such as 360e3")
     rx: int = Field(default=1, description="UE antennas")
-    pols: int = Field(default=1, description="polarisations of the panel")
-    rows: int = Field(default=1, description="rows of the panel")
-    cols: int = Field(description="columns of the panel; for an array of unknown shape, its ports")
+    panels: int = Field(default=1, description="panels, side by side or at different sites")
+    pols: int = Field(default=1, description="polarisations of a panel")
+    rows: int = Field(default=1, description="rows of a panel")
+    cols: int = Field(description="columns of a panel; for an array of unknown shape, its ports")
     calibration: Annotated[int, BeforeValidator(_from_hex), WithJsonSchema({"type": "string"})] | None = Field(
         default=None, description="the radio's calibration, as /v1/calibrations named it"
     )
