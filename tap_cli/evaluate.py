@@ -4,8 +4,8 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+from tap_cli.bench_options import add_codec_flag, add_worker_flags, codecs_of
 from tap_cli.file_options import add_layout_flags, layout_of
-from tap_cli.plug_ins import add_codec_flag, codecs_of
 from tap_core import TapError
 from tap_core.link import whole_number
 from tap_core.link.profiles import PROFILES
@@ -80,8 +80,5 @@ def _parser() -> argparse.ArgumentParser:
     flag("--profiles", nargs="+", choices=PROFILES, metavar="NAME", help="any of %(choices)s")
 
     add_layout_flags(parser)
-
-    flag = parser.add_argument_group("where to run").add_mutually_exclusive_group().add_argument
-    flag("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
-    flag("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://127.0.0.1:8786")
+    add_worker_flags(parser)
     return parser

@@ -22,6 +22,7 @@ COMMANDS = {
     "dataset": "generate channels with Sionna",
     "train": "train DelayNet",
     "evaluate": "compare TAP with its baselines",
+    "study": "compare feedback schemes as 3GPP's TR 38.843 does",
 }
 SERVERS = ("demo", "ue", "bs", "emulate")
 """These see to their own signals."""

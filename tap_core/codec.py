@@ -1,6 +1,6 @@
 """The interface through which any feedback scheme, ours or not, is simulated and evaluated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from numbers import Real
 from typing import Any, Protocol
 
@@ -77,10 +77,20 @@ class Ends:
             raise TapError(f"{self._name}.encode gave a {type(report).__name__}: give bytes, or an object with `bits`")
         return report, float(bits)
 
-    def decode(self, report: Any, later: float = 0) -> Complex:
-        """What the BS has for `later` intervals after the report's own time. Past the horizon, the report ages."""
-        when = {"later": min(later, self.horizon)} if self.horizon else {}
-        rows = np.asarray(self._bs.decode(report, **when), np.complex64)
+    def decode(self, report: Any) -> Complex:
+        return self._checked(self._bs.decode(report, **({"later": 0} if self.horizon else {})))
+
+    def over_time(self, report: Any, laters: Iterable[float]) -> list[Complex]:
+        """What the BS has at each of these intervals after the report's own time. Past its horizon, a report ages."""
+        times = [min(later, self.horizon) for later in laters]
+        rows = {
+            t: self._checked(self._bs.decode(report, **{"later": t})) if t else self.decode(report)
+            for t in dict.fromkeys(times)
+        }
+        return [rows[time] for time in times]
+
+    def _checked(self, decoded: Any) -> Complex:
+        rows = np.asarray(decoded, np.complex64)
         if rows.shape != self.shape:
             axes = f"[{'layer' if self.layers else 'rx'}, port, subcarrier]"
             raise TapError(f"{self._name}.decode gave shape {rows.shape}, and {axes} is {self.shape}")

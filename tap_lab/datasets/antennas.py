@@ -60,15 +60,15 @@ def random_handset(rng: np.random.Generator) -> Handset:
     )
 
 
-def receive(waves: Waves, panel: Panel, handset: Handset) -> Paths:
+def receive(waves: Waves, panel: Panel, handset: Handset, wavelength_m: float = WAVELENGTH_M) -> Paths:
     """TR 38.901 equation 7.5-22, a path at a time, with the panel's own phases left to `Paths.taps`."""
     leaving, bs_fields = _fields(waves.departure, panel.orientation, BS_SLANTS)
     arriving, ue_fields = _fields(waves.arrival, handset.orientation, handset.slants)
     gains = ue_fields @ waves.jones @ bs_fields.transpose(0, 2, 1)
     gains *= np.exp(2j * np.pi * arriving @ handset.positions.T)[..., None]
     if panel.sector:
-        gains *= _sector_amplitude(leaving)[:, None, None]
-    doppler_per_m = _spherical_frame(waves.arrival)[0] @ handset.heading / WAVELENGTH_M
+        gains *= sector_amplitude(_angles(leaving))[:, None, None]
+    doppler_per_m = _spherical_frame(waves.arrival)[0] @ handset.heading / wavelength_m
     reals = waves.delays_s - waves.delays_s.min(), leaving[:, 1], leaving[:, 2], doppler_per_m
     order = np.argsort(waves.delays_s, kind="stable")
     delays_s, u, v, doppler_per_m = (values[order].astype(np.float32) for values in reals)
@@ -107,9 +107,9 @@ def _fields(angles: Floats, orientation: Floats, slants: Floats) -> tuple[Floats
     return local_direction, local_fields @ local_basis @ to_global.T @ global_basis.transpose(0, 2, 1)
 
 
-def _sector_amplitude(direction: Floats) -> Floats:
-    """Table 7.3-1: 8 dBi, 65° wide, with a floor 30 dB down."""
-    off_axis = np.degrees(_angles(direction)) - [90, 0]
+def sector_amplitude(angles: Floats) -> Floats:
+    """Table 7.3-1, at [..., (zenith, azimuth)] in the panel's frame: 8 dBi, 65° wide, with a floor 30 dB down."""
+    off_axis = np.degrees(angles) - np.array([90, 0], angles.dtype)
     loss_db = np.minimum(12 * np.sum((off_axis / 65) ** 2, axis=-1), 30)
     amplitude: Floats = 10 ** ((8 - loss_db) / 20)
     return amplitude

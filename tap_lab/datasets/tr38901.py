@@ -20,7 +20,7 @@ SUBCLUSTER_DELAYS = 1.28 * np.array([0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 2
 
 
 class Draw(NamedTuple):
-    """What Sionna's `ChannelCoefficientsGenerator` takes, for one UE in each batch entry."""
+    """What Sionna's `ChannelCoefficientsGenerator` takes."""
 
     k_factor: torch.Tensor
     rays: tr38901.Rays
@@ -42,8 +42,8 @@ def cell_drop(scenario: str, rng: np.random.Generator, ues: int) -> list[tuple[W
 
 
 def draw_cdl(model: str, rng: np.random.Generator, ues: int) -> Draw:
-    _seed_sionna(rng)
-    cdl = tr38901.CDL(model, 1.0, CARRIER_HZ, **_any_arrays())
+    seed_sionna(rng)
+    cdl = tr38901.CDL(model, 1.0, CARRIER_HZ, **any_arrays())
     rays = _with_phases(cdl._create_rays(ues), rng)
     shortest, longest = np.log(CDL_DELAY_SPREADS_S)
     spreads_s = np.exp(rng.uniform(shortest, longest, (ues, 1, 1, 1)))
@@ -53,8 +53,13 @@ def draw_cdl(model: str, rng: np.random.Generator, ues: int) -> Draw:
 
 def draw_cell(scenario: str, rng: np.random.Generator, ues: int) -> tuple[Draw, Floats, float]:
     """The draw, each UE's large-scale amplitude, and the BS's bearing."""
-    _seed_sionna(rng)
-    model = _cell_model(scenario, rng, ues)
+    seed_sionna(rng)
+    draw, amplitudes = draw_from(_cell_model(scenario, rng, ues), rng)
+    return draw, amplitudes.ravel(), float(draw.topology.tx_orientations[0, 0, 0])
+
+
+def draw_from(model: tr38901.SystemLevelChannel, rng: np.random.Generator) -> tuple[Draw, Floats]:
+    """The draw of a model that has its topology, and the large-scale amplitudes [batch, bs, ue]."""
     cell, large_scale = model._scenario, model._lsp
     topology = tr38901.Topology(
         cell.ut_velocities,
@@ -68,14 +73,14 @@ def draw_cell(scenario: str, rng: np.random.Generator, ues: int) -> tuple[Draw, 
     rays = _with_phases(model._ray_sampler(large_scale), rng)
     amplitudes = 10 ** (-large_scale.pathloss / 20) * large_scale.sf.sqrt()
     draw = Draw(large_scale.k_factor, rays, topology, cell.get_param("cDS") * 1e-9)
-    return draw, amplitudes.numpy().ravel(), float(cell.bs_orientations[0, 0, 0])
+    return draw, amplitudes.numpy()
 
 
-def waves(draw: Draw, ue: int, amplitude: float = 1.0) -> Waves:
-    """Equations 7.5-26 to 7.5-30, without the antennas."""
+def waves(draw: Draw, entry: int, amplitude: float = 1.0, pair: tuple[int, int] = (0, 0)) -> Waves:
+    """Equations 7.5-26 to 7.5-30, without the antennas, for one (bs, ue) `pair` of one entry of the batch."""
 
     def own(values: torch.Tensor) -> Floats:
-        return values[ue, 0, 0].double().numpy()
+        return values[entry, *pair].double().numpy()
 
     def directions(zenith: torch.Tensor, azimuth: torch.Tensor) -> Floats:
         return np.stack([own(zenith), own(azimuth)], -1).reshape(-1, 2)
@@ -99,7 +104,7 @@ def waves(draw: Draw, ue: int, amplitude: float = 1.0) -> Waves:
 
 
 def _cell_model(scenario: str, rng: np.random.Generator, ues: int) -> tr38901.SystemLevelChannel:
-    common = {"carrier_frequency": CARRIER_HZ, "direction": "downlink", **_any_arrays()}
+    common = {"carrier_frequency": CARRIER_HZ, "direction": "downlink", **any_arrays()}
     if scenario in ("uma", "umi"):
         model = {"uma": tr38901.UMa, "umi": tr38901.UMi}[scenario](o2i_model="low", **common)
         model.set_topology(*gen_single_sector_topology(ues, 1, scenario, indoor_probability=0.5, device="cpu"))
@@ -118,7 +123,7 @@ def _cell_model(scenario: str, rng: np.random.Generator, ues: int) -> tr38901.Sy
     return model
 
 
-def _any_arrays() -> dict[str, Any]:
+def any_arrays() -> dict[str, Any]:
     """Sionna's models ask for arrays, though the rays do not depend on them."""
     antenna = tr38901.Antenna("single", "V", "omni", CARRIER_HZ, device="cpu")
     return {"ut_array": antenna, "bs_array": antenna, "device": "cpu"}
@@ -129,7 +134,7 @@ def _with_phases(rays: tr38901.Rays, rng: np.random.Generator) -> tr38901.Rays:
     return rays
 
 
-def _seed_sionna(rng: np.random.Generator) -> None:
+def seed_sionna(rng: np.random.Generator) -> None:
     sionna.phy.config.seed = int(rng.integers(2**31))
 
 

@@ -51,19 +51,20 @@ def _levelled(window: Complex) -> Complex:
 
 @dataclass(frozen=True)
 class SimulatedUe:
-    """It walks, and its timing leaves the first path somewhere between −50 and 200 ns."""
+    """Its timing leaves the first path somewhere between −50 and 200 ns."""
 
     number: int
     paths: Paths
+    speed_kmh: float = WALKING_KMH
     time: int = 0
 
     @property
     def content(self) -> bytes:
-        return b"".join(field.tobytes() for field in self.paths)
+        return b"".join(field.tobytes() for field in (*self.paths, np.array(self.speed_kmh)))
 
     def window(self, link: Link, snapshots: int, draw: int = 0) -> Complex:
         delays_s, amplitudes = self.paths.taps(
-            link, draw * DRAW_STEP_S - STEP_S * np.arange(snapshots)[::-1], WALKING_KMH
+            link, draw * DRAW_STEP_S - STEP_S * np.arange(snapshots)[::-1], self.speed_kmh
         )
         return _levelled(frequency_response(link, delays_s + timing_offset_s(self.number), amplitudes))
 

@@ -14,7 +14,7 @@ from tap_lab.evaluation.cost import costs
 from tap_lab.evaluation.plan import plan
 from tap_lab.evaluation.report import write_report
 from tap_lab.evaluation.scope import Scope
-from tap_lab.evaluation.sweep import Job, Store, run_all
+from tap_lab.evaluation.sweep import Job, Row, Store, run_all
 
 SPARE_TEST_UES = 4
 """Times as many test UEs are generated as are used, so that those come from several drops, in whole groups."""
@@ -44,12 +44,21 @@ def evaluate(
     if "cost" in experiments:
         for profile in dict.fromkeys(channels.profile for channels in study.test):
             rows += costs(pooled([channels for channels in study.test if channels.profile == profile]), scope)
+    check_measured(rows)
+    return write_report(rows, scope, [*_notes(study, scope), *study.notes], folder)
+
+
+def check_measured(rows: Sequence[Row]) -> None:
+    """Tell the user which methods could not run, and raise if none could."""
     reasons = dict.fromkeys(f"{row['method']} is left out: {row['left_out']}" for row in rows if "left_out" in row)
     if all("left_out" in row for row in rows):
         raise TapError("\n".join(["these experiments and methods measure nothing on these channels", *reasons]))
     for reason in reasons:
         print(reason, file=sys.stderr)
-    return write_report(rows, scope, [*_notes(study, scope), *study.notes], folder)
+
+
+def software() -> str:
+    return f"tap-csi {version('tap-csi')}, on Python {platform.python_version()} and {platform.machine()}."
 
 
 def _chosen(jobs: list[Job], methods: Sequence[str]) -> list[Job]:
@@ -64,7 +73,7 @@ def _chosen(jobs: list[Job], methods: Sequence[str]) -> list[Job]:
 
 def _notes(study: Study, scope: Scope) -> list[str]:
     links = {channels.profile: channels.link for channels in study.test}
-    notes = [f"tap-csi {version('tap-csi')}, on Python {platform.python_version()} and {platform.machine()}."]
+    notes = [software()]
     if study.simulated:
         notes += [f"Profile {name}: {link}." for name, link in links.items()]
         notes += [

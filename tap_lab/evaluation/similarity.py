@@ -21,17 +21,12 @@ class Similarity:
 
     def __init__(self, link: Link, truth: Complex, rank: int) -> None:
         self._carrier, self._rank = Carrier.of(link), rank
-        self._truth, self._subband = self._evenly(truth)
+        self._truth, self._subband = self._carrier.evenly(truth)
         self._present = beams_of(self._truth, False, rank, self._subband).weights.any(axis=1)
-
-    def _evenly(self, h: Complex) -> tuple[Complex, int]:
-        """With tones of zero added, so that every subband has as many; and that number."""
-        folded = self._carrier.by_subband(h, self._carrier.subband_sizes[0])
-        return folded.reshape(*h.shape[:-1], -1), folded.shape[-1]
 
     def layers(self, rows: Complex, ordered: bool) -> Floats:
         """[layer]. A layer that the channel lacks is NaN: it has no right beam, and a codebook cannot leave it out."""
-        scores = quality.sgcs(self._truth, beams_of(self._evenly(rows)[0], ordered, self._rank, self._subband))
+        scores = quality.sgcs(self._truth, beams_of(self._carrier.evenly(rows)[0], ordered, self._rank, self._subband))
         with np.errstate(invalid="ignore"):
             return np.asarray(scores.sum(axis=1, where=self._present) / self._present.sum(axis=1))
 

@@ -21,7 +21,7 @@ from tap_lab.evaluation.measures import Learned, Trial
 from tap_lab.evaluation.scope import Scope
 
 SHIPPED, BEST, TRACKED, PAPER = "TAP", "TAP best effort", "TAP tracking", "TAP paper"
-TYPE1, TYPE2, ETYPE2 = "Type I", "Type II", "eType II"
+TYPE1, TYPE2, ETYPE2, DOPPLER, TRANSFORMER = "Type I", "Type II", "eType II", "eType II Doppler", "Transformer"
 FLOOR_DB = -50.0
 """Errors count down to here, so that a few nearly exact channels cannot carry a mean."""
 TARGET_DB = -20.0

@@ -62,3 +62,8 @@ class Carrier:
         folded = np.zeros((*h.shape[:-1], -(-self.blocks // size), within.max() + 1), h.dtype)
         folded[..., subbands, within] = h
         return folded
+
+    def evenly(self, h: Complex) -> tuple[Complex, int]:
+        """`h` with tones of zero added, so that each of the smaller subbands has as many; and that number."""
+        folded = self.by_subband(h, self.subband_sizes[0])
+        return folded.reshape(*h.shape[:-1], -1), folded.shape[-1]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from tap_lab.evaluation.report.parts import Heading, Parts, Terms
-from tap_lab.evaluation.trials import BEST, ETYPE2, PAPER, SHIPPED, TRACKED, TYPE1, TYPE2
+from tap_lab.evaluation.trials import BEST, DOPPLER, ETYPE2, PAPER, SHIPPED, TRACKED, TRANSFORMER, TYPE1, TYPE2
 
 LABELS = {
     "budget": "Budget (bits)",
@@ -62,6 +62,8 @@ MEANINGS = {
     TYPE1: "5G's basic codebook: one beam a layer.",
     TYPE2: "5G's Rel-15 codebook: a few beams, weighted in each subband.",
     ETYPE2: "5G's Rel-16 enhanced Type II codebook, or Rel-19's above 32 ports: a few beams and delays.",
+    DOPPLER: "5G's Rel-18 codebook for predicted channels, with a Wiener predictor at the UE.",
+    TRANSFORMER: "A learned codec as in 3GPP's study: subband eigenvectors in, and a code of 2-bit entries out.",
     "Perfect CSI": "The BS knows the channel exactly.",
     "wide": "The paper's link: 1620 subcarriers, an 8×8 array and one UE antenna.",
     "nr": "A 5G link at 100 MHz: 273 resource blocks, 32 dual-polarised ports and two UE antennas.",
@@ -91,7 +93,7 @@ def label(column: str) -> str:
     return column.replace("_", " ").capitalize()
 
 
-def glossary(used: Iterable[str], meanings: dict[str, str] = MEANINGS) -> Parts:
+def glossary(used: Iterable[str]) -> Parts:
     yield Heading("Names", "A method marked “(yours)” came from --codec.")
     names = set(used)
-    yield Terms(GENERAL | {name: meaning for name, meaning in meanings.items() if name in names})
+    yield Terms(GENERAL | {name: meaning for name, meaning in MEANINGS.items() if name in names})

@@ -15,7 +15,18 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from tap_lab.evaluation.report.names import label
 from tap_lab.evaluation.report.parts import Panel
-from tap_lab.evaluation.trials import BEST, FLOOR_DB, PAPER, SHIPPED, TRACKED
+from tap_lab.evaluation.trials import (
+    BEST,
+    DOPPLER,
+    ETYPE2,
+    FLOOR_DB,
+    PAPER,
+    SHIPPED,
+    TRACKED,
+    TRANSFORMER,
+    TYPE1,
+    TYPE2,
+)
 
 STYLE: dict[Any, Any] = {
     "font.size": 10.5,
@@ -42,9 +53,11 @@ LOOKS: dict[str, dict[str, Any]] = {
     "TVAL3": {"color": "#777777", "marker": "+"},
     "CsiNet-UPA": {"color": "#9a4fd0", "marker": "^"},
     "CsiNet-LSTM-UPA": {"color": "#9a4fd0", "marker": "v", "linestyle": ":", "markerfacecolor": "white"},
-    "Type I": {"color": "#9bb500", "marker": "P"},
-    "Type II": {"color": "#00a396", "marker": "X"},
-    "eType II": {"color": "#12702b", "marker": "*", "markersize": 6},
+    TYPE1: {"color": "#9bb500", "marker": "P"},
+    TYPE2: {"color": "#00a396", "marker": "X"},
+    ETYPE2: {"color": "#12702b", "marker": "*", "markersize": 6},
+    DOPPLER: {"color": "#00a396", "marker": "*", "markersize": 6, "linestyle": ":"},
+    TRANSFORMER: {"color": "#9a4fd0", "marker": "D"},
     "Perfect CSI": {"color": "black", "linestyle": "--"},
     "1 − sinc²(BΔτ)": {"color": "black"},
     "measured": {"color": "#0b4fd6", "marker": "o", "linestyle": "", "markersize": 6},

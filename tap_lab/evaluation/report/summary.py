@@ -1,7 +1,7 @@
 """The report's opening: who wins at a few sizes, by how much, and on how many UEs."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,56 +21,68 @@ class Measure(NamedTuple):
 
 NMSE = Measure("NMSE", (128, 512, 2048), -1, "{:.1f}\N{NO-BREAK SPACE}dB")
 SGCS = Measure("SGCS at rank 1", (64, 128, 256), 1, "{:.3f}")
-COLUMNS = ["measure", "profile", "size", "winner", "winner_score", "loser", "loser_score", "ues_won", "ues"]
+
+
+class Duel(NamedTuple):
+    measure: Measure
+    setting: str
+    """The link or the condition."""
+    size: int
+    winner: str
+    winner_score: float
+    loser: str
+    loser_score: float
+    ues_won: int
+    ues: int
+
+    def in_words(self) -> dict[str, str]:
+        scores = abs(self.winner_score - self.loser_score), self.winner_score, self.loser_score
+        lead, high, low = (self.measure.form.format(score).replace("-", "−") for score in scores)
+        return {
+            "contest": f"{self.measure.name}, {self.setting}, {self.size:,} bits",
+            "result": f"{self.winner} beats {self.loser} by {lead} ({high} against {low})",
+            "ues_won": f"{self.ues_won} of {self.ues}",
+        }
 
 
 def who_wins(channel: pd.DataFrame, served: pd.DataFrame) -> Parts:
     contests = [(NMSE, channel.assign(score=channel.nmse_db.clip(lower=FLOOR_DB)))]
     if len(served):
         contests.append((SGCS, served[served["rank"] == 1].assign(score=served.sgcs)))
-    duels = [
-        (measure, duel)
+    found = [
+        duel
         for measure, rows in contests
         for profile, group in rows.dropna(subset="bits").groupby("profile", sort=False)
-        for duel in _duels(group, measure, str(profile))
+        for duel in duels(_each_ue(group, measure), measure, str(profile))
     ]
-    if not duels:
-        return
-    yield Heading(
-        "Who wins",
-        "TAP at its defaults, against the best of the rivals that have so small a report, and against any codec of "
-        "yours. Each UE spends the same mean bits on each method, shared between that method's best settings for it.",
-    )
-    table = pd.DataFrame([duel for _, duel in duels], columns=COLUMNS)
-    yield Table("At equal bits", table, "who-wins", pd.DataFrame(_in_words(*duel) for duel in duels))
+    yield from opening(found, "Each UE spends the same mean bits on each method, shared between its best settings.")
 
 
-def _duels(rows: pd.DataFrame, measure: Measure, profile: str) -> Iterator[dict[str, Any]]:
+def opening(found: list[Duel], how: str) -> Parts:
+    if found:
+        rivals = (
+            "TAP at its defaults, against the best rival that has so small a report, and against any codec of yours."
+        )
+        yield Heading("Who wins", f"{rivals} {how}")
+        table = pd.DataFrame(found).assign(measure=[duel.measure.name for duel in found])
+        yield Table("At equal bits", table, "who-wins", pd.DataFrame(duel.in_words() for duel in found))
+
+
+def _each_ue(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
     def at_each_size(reports: pd.DataFrame) -> "pd.Series[float]":
         bits, gains = envelope(reports.bits, measure.sign * reports.score)
         return pd.Series(np.interp(measure.sizes, bits, gains, left=np.nan), measure.sizes)
 
-    rows = rows[~rows.method.isin([BEST, TRACKED])]
-    gains = rows.groupby(["method", "environment", *UE])[["bits", "score"]].apply(at_each_size)
+    return rows.groupby(["method", "environment", *UE])[["bits", "score"]].apply(at_each_size)
+
+
+def duels(gains: pd.DataFrame, measure: Measure, setting: str) -> Iterator[Duel]:
+    """`gains` has a row for each method and UE, and a column for each size. More is better."""
     for size in gains:
         ues = gains[size].unstack("method").dropna(axis="columns")
         means = ues.mean().sort_values(ascending=False)
-        rivals = [name for name in means.index if name != SHIPPED] if SHIPPED in means else []
+        rivals = [name for name in means.index if name not in (SHIPPED, BEST, TRACKED)] if SHIPPED in means else []
         for rival in dict.fromkeys([*rivals[:1], *(name for name in rivals if name.endswith("(yours)"))]):
             winner, loser = (SHIPPED, rival) if means[SHIPPED] > means[rival] else (rival, SHIPPED)
-            scores = (winner, measure.sign * means[winner], loser, measure.sign * means[loser])
-            counts = int(np.sum(ues[winner] > ues[loser])), len(ues)
-            yield dict(zip(COLUMNS, (measure.name, profile, size, *scores, *counts), strict=True))
-
-
-def _in_words(measure: Measure, duel: dict[str, Any]) -> dict[str, str]:
-    def number(value: float) -> str:
-        return measure.form.format(value).replace("-", "−")
-
-    lead = number(abs(duel["winner_score"] - duel["loser_score"]))
-    return {
-        "contest": f"{measure.name}, {duel['profile']}, {duel['size']:,} bits",
-        "result": f"{duel['winner']} beats {duel['loser']} by {lead} "
-        f"({number(duel['winner_score'])} against {number(duel['loser_score'])})",
-        "ues_won": f"{duel['ues_won']} of {duel['ues']}",
-    }
+            scores = winner, measure.sign * means[winner], loser, measure.sign * means[loser]
+            yield Duel(measure, setting, size, *scores, int(np.sum(ues[winner] > ues[loser])), len(ues))

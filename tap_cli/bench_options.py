@@ -1,4 +1,4 @@
-"""`--codec`: a user's own class, by its file or module, with the values of its options."""
+"""What `evaluate` and `study` share: where they run, and a user's own codec with the values of its options."""
 
 import argparse
 import ast
@@ -12,6 +12,12 @@ from typing import Any
 
 from tap_core import TapError
 from tap_lab.baselines.swept import Swept, every
+
+
+def add_worker_flags(parser: argparse.ArgumentParser) -> None:
+    flag = parser.add_argument_group("where to run").add_mutually_exclusive_group().add_argument
+    flag("--workers", type=int, metavar="N", help="local processes (default: one for each core)")
+    flag("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://127.0.0.1:8786")
 
 
 def add_codec_flag(add_argument: Callable[..., Any]) -> None:

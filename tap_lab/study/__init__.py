@@ -1,0 +1,1 @@
+"""`tap-csi study`: CSI compression as 3GPP's TR 38.843 measures it."""
