@@ -6,7 +6,6 @@ import numpy as np
 
 from tap_core import Link
 from tap_core.arrays import Complex, Floats
-from tap_core.paper import least_squares
 from tap_core.precoding import Precoder
 from tap_services.items import Result
 
@@ -36,7 +35,7 @@ class Frame(NamedTuple):
         profile = np.roll(_delay_profile(self.truth), _OVERSAMPLING * link.subcarriers // 8)
         delays_s = (np.arange(len(profile)) - len(profile) // 8) * link.period_s / len(profile)
         taps_s = (self.at_bs.delays_s - earliest_s) % link.period_s + earliest_s
-        tap_powers = np.sum(np.mean(np.abs(least_squares(rebuilt, link, taps_s)) ** 2, axis=2), axis=1)
+        tap_powers = len(rebuilt) * self.at_bs.tap_powers
         visible_s = np.append(delays_s[profile > _VISIBLE * profile.max()], taps_s)
         first, last = np.floor(visible_s.min() / _DELAY_STEP_S), np.ceil(visible_s.max() / _DELAY_STEP_S)
         shown = (first * _DELAY_STEP_S <= delays_s) & (delays_s <= last * _DELAY_STEP_S)
