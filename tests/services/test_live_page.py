@@ -22,6 +22,7 @@ from tap_cli.main import main
 sys.exit(main())
 """
 FLAGS = ["--live", "--http-port", "0", "--rate", "16", "--ues", "2", "--scenario", "umi", "--radio", "ideal"]
+FLAGS += ["--no-calibrate"]
 DESKTOP, PHONE = {"width": 1440, "height": 860}, {"width": 390, "height": 760}
 
 
@@ -148,7 +149,7 @@ def test_every_control_reaches_the_emulator(demo, desktop, eventually):
         desktop.get_by_label(label).fill(text)
         desktop.get_by_label(label).press("Tab")
     wanted = {"scenario": "inf", "radio": "rough", "track": False, "snr_db": 12.5, "speed_kmh": 30}
-    wanted |= {"target_nmse_db": None, "max_bits": 1000, "loss": 0.07}
+    wanted |= {"target_nmse_db": None, "max_bits": 1000, "loss": 0.07, "calibrate": False}
     eventually(lambda: demo.view()["controls"] == wanted)
     expect(desktop.get_by_label("Budget")).to_have_value("1000")
     expect(desktop.get_by_label("Loss")).to_have_value("7")

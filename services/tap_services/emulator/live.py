@@ -13,7 +13,7 @@ from tap_services.emulator.loop import Emulator
 from tap_services.emulator.rival import Rival
 from tap_services.emulator.scores import Summary
 from tap_services.emulator.watch import Watch
-from tap_services.errors import Reason
+from tap_services.errors import Reason, Refusal
 
 _POINT_S = 0.5
 _POINTS = 120
@@ -27,6 +27,7 @@ class Point(NamedTuple):
     paper_bits: float | None = None
     nmse_db: float | None = None
     target_db: float | None = None
+    calibrated: bool | None = None
 
 
 class Live:
@@ -53,7 +54,7 @@ class Live:
                     if emulator.calls.stop.wait(due - time.monotonic()):
                         raise Stopped
                 self._end_round()
-        return emulator.scores.run.summary()
+        return emulator.summary()
 
     def stop(self) -> None:
         self.emulator.calls.stop.set()
@@ -67,6 +68,7 @@ class Live:
         return {
             "controls": self.emulator.next_scene.controls,
             "stale": self._watch.why_stale(),
+            "calibration": outcome.summary if (outcome := self.emulator.calibrator.outcome) else None,
             "counts": {"reports": run.reports, "lost": run.lost, "refused": run.refused.copy().total()},
             "recent": self._recent.model_dump() if self._recent else None,
             "history": {"time_s": [round(point.at_s - now, 2) for point in history], **series},
@@ -84,16 +86,23 @@ class Live:
             self._frame = frame
         for ue, error in errors.items():
             if not scene.layers and self._rival.wants(ue):  # the paper has no precoder report
-                self._rival.compete(ue, emulator.channel(ue), max(error, scene.target))
+                self._rival.compete(ue, emulator.channel_to_code(ue), max(error, scene.target))
 
     def _end_round(self) -> None:
         emulator, scene, now = self.emulator, self.emulator.scene, time.monotonic()
+        calibrated = emulator.calibrator.is_in_force
         emulator.end_round()
-        is_changed = emulator.scene is not scene
+        try:
+            emulator.calibrator.advance(emulator.scene, emulator.scores.run.reports, patient=False)
+        except Refusal as refusal:
+            if emulator.calls.stop.is_set():
+                raise Stopped from None
+            logging.getLogger(__name__).warning("calibration will be tried again: %s", refusal)
+        is_changed = emulator.scene is not scene or emulator.calibrator.is_in_force != calibrated
         if is_changed or not self._history or now - self._history[-1].at_s >= _POINT_S:
             self._recent = recent = emulator.scores.take_recent()
             paper_bits = None if recent.nmse_db is None else self._rival.bits
-            self._history.append(Point(now, recent.bits, paper_bits, recent.nmse_db, scene.target_db))
+            self._history.append(Point(now, recent.bits, paper_bits, recent.nmse_db, scene.target_db, calibrated))
         if is_changed:
             self._rival.restart()
 

@@ -11,6 +11,7 @@ from tap_core.arrays import Complex
 from tap_core.calibration.flaws import Radio
 from tap_core.precoding import Precoder
 from tap_services.client import Client
+from tap_services.emulator.calibrator import Calibrator
 from tap_services.emulator.calls import Calls, Fault
 from tap_services.emulator.channels import Channels, measure
 from tap_services.emulator.curves import Frame
@@ -36,6 +37,7 @@ class Emulator:
         """The scene of this round, and of those that follow."""
         self.scores = Scores()
         self.calls = Calls(client, scene)
+        self.calibrator = Calibrator(client)
         self.link = client.link
         self._build_site()
         self._rng = np.random.default_rng(scene.seed)
@@ -45,11 +47,16 @@ class Emulator:
     def play(self, reports: int) -> Summary:
         """Send this many reports at full speed. A fault of the services ends the run."""
         while (left := reports - self.scores.run.reports) > 0:
+            self.calibrator.advance(self.scene, self.scores.run.reports, patient=True)
             for cell in self.cells(left):
                 if fault := self.play_cell(cell).fault:
                     raise fault.refusal
             self.end_round()
-        return self.scores.run.summary()
+        return self.summary()
+
+    def summary(self) -> Summary:
+        outcome = self.calibrator.outcome
+        return self.scores.run.summary(outcome.summary if outcome else None)
 
     def change(self, **controls: object) -> None:
         """From the next round on. What the encoder would refuse is refused now."""
@@ -63,8 +70,8 @@ class Emulator:
 
     def play_cell(self, ues: range) -> PlayedCell:
         scene, cell, names = self.scene, f"cell-{ues[0] // self.scene.cell_size}", [f"ue-{ue}" for ue in ues]
-        measured = np.stack([self.channel(ue) for ue in ues])
-        used = np.stack([self.channel(ue, scene.delay_ms) for ue in ues]) if scene.delay_ms else measured
+        measured = np.stack([self._seen(ue) for ue in ues])
+        used = np.stack([self._seen(ue, scene.delay_ms) for ue in ues]) if scene.delay_ms else measured
         reported = used if scene.predict else measured
 
         results = [self._report(*each, cell) for each in zip(ues, names, measured, strict=True)]
@@ -89,13 +96,19 @@ class Emulator:
         if (self.scene.scenario, self.scene.radio) != (ended.scenario, ended.radio):
             self._build_site()
             self.calls.close()  # the windows hold another site's snapshots
+        if (self.scene.radio, self.scene.calibrate) != (ended.radio, ended.calibrate):
+            self.calibrator.restart(self.scores.run.reports)
 
-    def channel(self, ue: int, later_ms: float = 0) -> Complex:
-        """As the UE sees it, through the BS's radio."""
-        return self._radio(self._channels.channel(ue, self._travelled_m + self._distance_m(later_ms)))
+    def channel_to_code(self, ue: int) -> Complex:
+        """The true channel now, without the radio's flaws once the BS has learned them."""
+        return self._channels.channel(ue, self._travelled_m) if self.calibrator.is_in_force else self._seen(ue)
 
     def close(self) -> None:
+        self.calibrator.close()
         self.calls.close()
+
+    def _seen(self, ue: int, later_ms: float = 0) -> Complex:
+        return self._radio(self._channels.channel(ue, self._travelled_m + self._distance_m(later_ms)))
 
     def _build_site(self) -> None:
         scene = self.scene
@@ -114,7 +127,7 @@ class Emulator:
         window = Window(snapshot[None], name, ahead=ahead, slot=self._slot, withhold=is_lost)
         start = time.perf_counter()
         result = self.calls.report(ue, window, scene, cell)
-        self.scores.add_report(result, is_lost, time.perf_counter() - start)
+        self.scores.add_report(result, is_lost, time.perf_counter() - start, self.calibrator.is_in_force)
         return None if is_lost or result.refusal else result
 
     def _score_alone(self, h: Complex, served: Result) -> Precoder:

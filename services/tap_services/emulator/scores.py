@@ -24,6 +24,10 @@ class Summary(BaseModel):
     nmse_db: float | None
     """Of the delivered reports' mean error against the true channel; of the power lost, for precoder reports."""
     bits: float | None
+    calibrated_bits: float | None
+    """Of the reports that were sent with a calibration."""
+    calibration: str | None
+    """What the BS said when it calibrated."""
     latency_ms: float | None
     """The median, from a snapshot in to its precoder out."""
     latency_p99_ms: float | None
@@ -38,12 +42,15 @@ class Summary(BaseModel):
         rows = {
             "Reports": f"{self.reports} ({self.lost} lost; refused: {refused})",
             "True NMSE": f"{shown(self.nmse_db, 1)} dB",
-            "Bits a report": shown(self.bits, 0),
+            "Bits a report": shown(self.bits, 0)
+            + (f" ({self.calibrated_bits:.0f} once calibrated)" if self.calibrated_bits else ""),
             "Latency": f"{shown(self.latency_ms, 2)} ms, snapshot to precoder (p99 {shown(self.latency_p99_ms, 2)} ms)",
         }
         for users, rates in self.spectral_efficiency.items():
             compared = f"{shown(rates['feedback'], 2)} bit/s/Hz, against {shown(rates['perfect'], 2)} with perfect CSI"
             rows[f"{users.replace('_', '-').capitalize()} rate"] = compared
+        if self.calibration:
+            rows["Calibration"] = self.calibration
         return "\n".join(f"{name:<17} {value}" for name, value in rows.items())
 
 
@@ -70,10 +77,11 @@ class Tally:
     refused: Counter[Reason] = field(default_factory=Counter)
     nmse: Mean = field(default_factory=Mean)
     bits: Mean = field(default_factory=Mean)
+    calibrated_bits: Mean = field(default_factory=Mean)
     latencies_s: deque[float] = field(default_factory=lambda: deque(maxlen=_RECENT))
     rates: dict[tuple[str, str], Mean] = field(default_factory=lambda: {key: Mean() for key in _RATES})
 
-    def summary(self) -> Summary:
+    def summary(self, calibration: str | None = None) -> Summary:
         median, p99 = 1e3 * np.percentile(self.latencies_s, [50, 99]) if self.latencies_s else (None, None)
         return Summary(
             reports=self.reports,
@@ -81,6 +89,8 @@ class Tally:
             refused=self.refused,
             nmse_db=10 * math.log10(self.nmse.value) if self.nmse.value else None,
             bits=self.bits.value,
+            calibrated_bits=self.calibrated_bits.value,
+            calibration=calibration,
             latency_ms=median,
             latency_p99_ms=p99,
             spectral_efficiency={users: {csi: self.rates[users, csi].value for csi in _CSI} for users in _USERS},
@@ -108,7 +118,7 @@ class Scores:
         ended, self._recent = self._recent, Tally()
         return ended.summary()
 
-    def add_report(self, result: Result, is_lost: bool, latency_s: float) -> None:
+    def add_report(self, result: Result, is_lost: bool, latency_s: float, is_calibrated: bool) -> None:
         self._sent.inc()
         if result.refusal:
             self.metrics.count_refusal(result.refusal.reason)
@@ -120,6 +130,8 @@ class Scores:
             tally.reports += 1
             if result.has_report:
                 tally.bits.add(result.report.bits)
+                if is_calibrated:
+                    tally.calibrated_bits.add(result.report.bits)
             if result.refusal:
                 tally.refused[result.refusal.reason] += 1
             elif is_lost:

@@ -12,14 +12,17 @@ from tap_services import wire
 from tap_services.options import EncoderOptions, PrecoderOptions
 from tap_services.settings import BS_ADDRESS, UE_ADDRESS, Credentials, Listening, Settings
 
+Scenario = Literal["uma", "umi", "inf"]
+
 
 class Controls(BaseModel):
     """The settings that the live page may change."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    scenario: Literal["uma", "umi", "inf"] = Field(default="uma", description="urban macro, urban micro or factory")
+    scenario: Scenario = Field(default="uma", description="urban macro, urban micro or factory")
     radio: RadioName = Field(default="rough", description="the BS's hardware: flawless, drifted, or never calibrated")
+    calibrate: bool = Field(default=True, description="let the BS learn its radio, early in the run")
     snr_db: float = Field(default=20, ge=-30, le=100, description="the SNR of each CSI-RS sample, and of the data")
     speed_kmh: float = Field(default=3, ge=0, le=500, description="the UEs' speed")
     max_bits: int | None = Field(default=None, ge=32, le=2**20, description="the budget of a report")

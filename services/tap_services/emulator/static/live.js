@@ -61,6 +61,7 @@ async function refresh() {
   setTimeout(refresh, REFRESH_MS);
   if (!view) return;
   showControls(view.controls, askedAt);
+  write("calibration", view.controls.calibrate ? (view.calibration ?? "The BS is learning its radio from passing UEs…") : "");
   showScores(view);
   showState(view.stale, false);
   drawHistory(view.history);
