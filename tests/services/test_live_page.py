@@ -143,13 +143,14 @@ def test_the_page_sets_the_bits_beside_the_papers_and_the_error_beside_the_targe
 
 def test_every_control_reaches_the_emulator(demo, desktop, eventually):
     desktop.get_by_label("Scenario").select_option("inf")
+    desktop.get_by_label("Noise").select_option("averaged")
     desktop.get_by_label("Radio").select_option("rough")
     desktop.get_by_label("Tracking").uncheck()
     for label, text in {"SNR": "12,5", "Speed": " 30 ", "Target": "none", "Budget": "1e3", "Loss": "7"}.items():
         desktop.get_by_label(label).fill(text)
         desktop.get_by_label(label).press("Tab")
     wanted = {"scenario": "inf", "radio": "rough", "track": False, "snr_db": 12.5, "speed_kmh": 30}
-    wanted |= {"target_nmse_db": None, "max_bits": 1000, "loss": 0.07, "calibrate": False}
+    wanted |= {"target_nmse_db": None, "max_bits": 1000, "loss": 0.07, "calibrate": False, "noise": "averaged"}
     eventually(lambda: demo.view()["controls"] == wanted)
     expect(desktop.get_by_label("Budget")).to_have_value("1000")
     expect(desktop.get_by_label("Loss")).to_have_value("7")

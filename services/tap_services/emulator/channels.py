@@ -7,6 +7,7 @@ import numpy as np
 
 from tap_core import Link
 from tap_core.arrays import Complex, Floats
+from tap_core.noise.kinds import NoiseKind, simulated_noise
 from tap_core.paths import PathSet, frequency_response, timing_offset_s
 
 _ONE_METRE_A_SECOND_KMH = 3.6
@@ -60,7 +61,6 @@ class Channels:
         return np.asarray(10 ** (-_BLOCKED_DB * depth / 20))
 
 
-def measure(h: Complex, noise_var: float, rng: np.random.Generator) -> Complex:
-    """A CSI-RS snapshot: `h` with white noise."""
-    noise = rng.standard_normal((*h.shape, 2), np.float32).view(np.complex64)[..., 0]
-    return h + noise * float(np.sqrt(noise_var / 2))
+def measure(h: Complex, noise_var: float, rng: np.random.Generator, kind: NoiseKind = "white") -> Complex:
+    """A CSI-RS snapshot: `h` with an estimator's noise."""
+    return h + simulated_noise(kind, h.shape, rng) * float(np.sqrt(noise_var))

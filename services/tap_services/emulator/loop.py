@@ -123,7 +123,7 @@ class Emulator:
         scene = self.scene
         is_lost = self._rng.random() < scene.loss
         ahead = scene.delay_ms / scene.period_ms if scene.predict else 0
-        snapshot = measure(h, scene.noise_var, self._rng)
+        snapshot = measure(h, scene.noise_var, self._rng, scene.noise)
         window = Window(snapshot[None], name, ahead=ahead, slot=self._slot, withhold=is_lost)
         start = time.perf_counter()
         result = self.calls.report(ue, window, scene, cell)

@@ -13,6 +13,7 @@ from tap_services.options import EncoderOptions, PrecoderOptions
 from tap_services.settings import BS_ADDRESS, UE_ADDRESS, Credentials, Listening, Settings
 
 Scenario = Literal["uma", "umi", "inf"]
+Noise = Literal["white", "interpolated", "averaged", "truncated", "band_edges", "interferer"]
 
 
 class Controls(BaseModel):
@@ -24,6 +25,7 @@ class Controls(BaseModel):
     radio: RadioName = Field(default="rough", description="the BS's hardware: flawless, drifted, or never calibrated")
     calibrate: bool = Field(default=True, description="let the BS learn its radio, early in the run")
     snr_db: float = Field(default=20, ge=-30, le=100, description="the SNR of each CSI-RS sample, and of the data")
+    noise: Noise = Field(default="white", description="what the UE's channel estimator leaves")
     speed_kmh: float = Field(default=3, ge=0, le=500, description="the UEs' speed")
     max_bits: int | None = Field(default=None, ge=32, le=2**20, description="the budget of a report")
     target_nmse_db: float | None = Field(default=-20, description="the encoder's target, or none")
