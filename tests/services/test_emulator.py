@@ -1,13 +1,15 @@
 import json
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 
+import numpy as np
 import pytest
 
-from tap_core import TapError
+from tap_core import TapError, quality
 from tap_core.link.profiles import PROFILES
 from tap_services import Reason
+from tap_services.emulator.channels import Channels
 from tap_services.emulator.loop import Emulator
 from tap_services.emulator.settings import Scene
 
@@ -15,11 +17,27 @@ from tap_services.emulator.settings import Scene
 @pytest.fixture
 def play(connect):
     def play(reports=48, ues=4, **settings):
-        scene = Scene(ues=ues, **settings)
+        scene = Scene(ues=ues, **{"radio": "ideal"} | settings)
         with closing(Emulator(scene, connect(PROFILES[scene.profile]))) as emulator:
             return emulator.play(reports)
 
     return play
+
+
+@pytest.fixture
+def small(client):
+    """Makes an emulator on the small link."""
+    with ExitStack() as emulators:
+        yield lambda **settings: emulators.enter_context(closing(Emulator(Scene(ues=4, **settings), client)))
+
+
+def play_on(emulator, rounds, **controls):
+    """The scores of that many more rounds, under these controls."""
+    emulator.change(**controls)
+    emulator.end_round()
+    emulator.scores.take_recent()
+    emulator.play(emulator.scores.run.reports + rounds * emulator.scene.ues)
+    return emulator.scores.take_recent()
 
 
 def share(summary, users):
@@ -50,6 +68,56 @@ def test_a_budget_holds_and_costs_accuracy(play):
     starved = play(max_bits=64)
     assert starved.bits <= 64
     assert starved.nmse_db > -15
+
+
+def test_a_budget_that_the_updates_fit_keeps_the_link(small):
+    emulator = small(radio="ideal", calibrate=False, scenario="inf")
+    assert play_on(emulator, 1).bits > 200
+    assert play_on(emulator, 5).bits < 64
+    limited = play_on(emulator, 2, max_bits=64)
+    assert limited.nmse_db < -18
+    assert limited.refused == {}
+
+
+def test_calibration_brings_a_raw_radios_bits_down_and_ends_with_that_radio(small):
+    emulator = small(track=False)
+    before = play_on(emulator, 25)
+    assert emulator.summary().calibration is None
+    after = play_on(emulator, 5)
+    assert after.bits < before.bits / 2
+    assert max(before.nmse_db, after.nmse_db) < -19
+    assert emulator.summary().calibrated_bits == after.bits
+    assert emulator.summary().calibration.startswith("Calibrated")
+
+    ideal = play_on(emulator, 5, radio="ideal")
+    assert (ideal.calibrated_bits, ideal.refused) == (None, {})
+    assert ideal.bits < 1.1 * after.bits
+
+
+def test_a_change_that_the_encoder_would_refuse_is_refused_at_once(small):
+    emulator = small(method="taps")
+    with pytest.raises(TapError, match="cannot track"):
+        emulator.change(track=True)
+    assert play_on(emulator, 1).refused == {}
+
+
+def test_the_beam_is_drawn_as_it_leaves_the_antennas(small):
+    def beam_db(radio):
+        emulator = small(radio=radio, scenario="umi")
+        return np.array(emulator.play_cell(range(4)).frame.curves()["perfect_beam_db"])
+
+    ideal, raw = beam_db("ideal"), beam_db("raw")
+    assert abs(raw.argmax() - ideal.argmax()) <= 2
+    assert raw.mean() == pytest.approx(ideal.mean(), abs=2)
+
+
+def test_paths_come_and_go_smoothly(link):
+    steady, blocked = (Channels("umi", link, 1, 0, blockage) for blockage in (0, 0.25))
+    way_m = np.arange(0, 8, 0.01)
+    apart = np.array([quality.nmse(steady.channel(0, m), blocked.channel(0, m)) for m in way_m])
+    assert apart.min() < 0.05
+    assert apart.max() > 0.5
+    assert np.abs(np.diff(np.sqrt(apart))).max() < 0.15
 
 
 def test_precoder_reports_are_scored_by_the_power_they_lose(play):

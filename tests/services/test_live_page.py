@@ -188,6 +188,17 @@ def test_the_taps_are_drawn_as_reported(demo, desktop):
     desktop.wait_for_function(f"() => -30 < {strongest_tap} && {strongest_tap} < -4")
 
 
+def test_the_bits_fall_when_the_bs_calibrates(desktop, eventually):
+    desktop.get_by_label("Tracking").uncheck()
+    desktop.get_by_label("Radio").select_option("raw")
+    eventually(lambda: figure(desktop, "bits") > 1000)
+    desktop.get_by_label("Calibration").check()
+    expect(desktop.locator("#calibration")).to_contain_text("learning")
+    expect(desktop.locator("#calibration")).to_contain_text("fewer bits")
+    expect(desktop.locator("#bits_history")).to_contain_text("calibrated")
+    eventually(lambda: figure(desktop, "bits") < 500)
+
+
 def test_lost_reports_are_counted_and_leave_the_page_stale_on_a_phone(phone, eventually):
     lost, refused = figure(phone, "lost"), figure(phone, "refused")
     enter(phone, "Loss", "100")

@@ -16,7 +16,7 @@ from tap_services.errors import Refusal
 from tap_services.items import Calibrated, Window
 
 # So that a run shows what reports cost without it.
-AFTER_REPORTS = 200
+_AFTER_REPORTS = 100
 _CELL = "passers-by"
 
 
@@ -33,7 +33,7 @@ class Calibrator:
         """Go back to the plain link. `reports` is how many the run has sent."""
         if self._learning:
             self._learning.cancel()
-        self._client.link, self._learning, self._due = self._plain, None, reports + AFTER_REPORTS
+        self._client.link, self._learning, self._due = self._plain, None, reports + _AFTER_REPORTS
         self.outcome: Calibrated | None = None
 
     @property

@@ -1,11 +1,13 @@
 """The curves of the live page."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tap_core import Link
 from tap_core.arrays import Complex, Floats
+from tap_core.calibration.flaws import Radio
 from tap_core.precoding import Precoder
 from tap_services.items import Result
 
@@ -14,6 +16,7 @@ _FLOOR_DB = -60
 _VISIBLE = 1e-4
 _DELAY_STEP_S = 100e-9  # so that the axis keeps still
 _SHOWN_BAND_HZ = 16e6  # over the whole band, the fades of a long channel blur together
+_BEAM_TONES = 32
 _ANGLES_DEG = np.linspace(-90, 90, 181)
 
 
@@ -21,6 +24,7 @@ class Frame(NamedTuple):
     """One UE's true channel, and what the BS holds of it."""
 
     link: Link
+    radio: Radio
     truth: Complex
     at_bs: Result
     precoder: Precoder
@@ -39,7 +43,7 @@ class Frame(NamedTuple):
         visible_s = np.append(delays_s[profile > _VISIBLE * profile.max()], taps_s)
         first, last = np.floor(visible_s.min() / _DELAY_STEP_S), np.ceil(visible_s.max() / _DELAY_STEP_S)
         shown = (first * _DELAY_STEP_S <= delays_s) & (delays_s <= last * _DELAY_STEP_S)
-        perfect_beam = _beam(link, self.perfect_precoder)
+        perfect_beam = self._beam(self.perfect_precoder)
         middle = np.abs(link.frequencies_hz) <= _SHOWN_BAND_HZ / 2
         return {
             "frequency_mhz": (link.frequencies_hz[middle] / 1e6).tolist(),
@@ -51,8 +55,18 @@ class Frame(NamedTuple):
             "tap_db": _decibels(tap_powers / profile.max()),
             "angle_deg": _ANGLES_DEG.tolist(),
             "perfect_beam_db": _decibels(perfect_beam / perfect_beam.max()),
-            "beam_db": _decibels(_beam(link, self.precoder) / perfect_beam.max()),
+            "beam_db": _decibels(self._beam(self.precoder) / perfect_beam.max()),
         }
+
+    def _beam(self, precoder: Precoder) -> Floats:
+        """The power that leaves the antennas towards each azimuth, over layers, rows, polarisations and the band."""
+        link = self.link
+        tones, feeds = _feeds(link, self.radio)
+        sent = np.einsum("apt,lpt->lat", feeds, precoder.on_subcarriers(link.subcarriers)[..., tones])
+        by_column = sent.reshape(-1, link.cols, sent.shape[-1])
+        covariance = np.einsum("iat,ibt->ab", by_column, by_column.conj())
+        steering = np.exp(1j * np.pi * np.outer(np.sin(np.radians(_ANGLES_DEG)), np.arange(link.cols)))
+        return np.asarray(np.einsum("ta,ab,tb->t", steering, covariance, steering.conj()).real)
 
 
 def _strongest_row(h: Complex) -> Complex:
@@ -68,12 +82,12 @@ def _delay_profile(h: Complex) -> Floats:
     return np.asarray(np.sum(np.abs(response) ** 2, axis=(0, 1)) / h.shape[1], float)
 
 
-def _beam(link: Link, precoder: Precoder) -> Floats:
-    """The power that the precoder sends towards each azimuth, over layers, rows, polarisations and subbands."""
-    weights = precoder.weights.reshape(-1, link.cols, precoder.weights.shape[-1])
-    covariance = np.einsum("ias,ibs->ab", weights, weights.conj())
-    steering = np.exp(1j * np.pi * np.outer(np.sin(np.radians(_ANGLES_DEG)), np.arange(link.cols)))
-    return np.asarray(np.einsum("ta,ab,tb->t", steering, covariance, steering.conj()).real)
+@lru_cache(1)
+def _feeds(link: Link, radio: Radio) -> tuple[slice, Complex]:
+    """Some tones across the band, and what each antenna sends of each port's signal there: [antenna, port, tone]."""
+    tones = slice(0, None, max(link.subcarriers // _BEAM_TONES, 1))
+    alone = np.eye(link.ports, dtype=np.complex64)[..., None]
+    return tones, np.stack([radio(each.repeat(link.subcarriers, 1))[:, tones].copy() for each in alone])
 
 
 def _decibels(power: Floats) -> list[float]:

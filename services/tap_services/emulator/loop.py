@@ -86,7 +86,8 @@ class Emulator:
                 errors[ue] = self._error(reported[index], at_bs.channel)
                 self.scores.add_error(errors[ue])
             if index == 0 and not (at_bs.refusal or served.refusal):
-                frame = Frame(self.link, reported[index], at_bs, served.precoder, perfect, bool(scene.layers))
+                precoders = served.precoder, perfect
+                frame = Frame(self.link, self._radio, reported[index], at_bs, *precoders, bool(scene.layers))
         return PlayedCell(errors, self.calls.take_fault(), frame)
 
     def end_round(self) -> None:

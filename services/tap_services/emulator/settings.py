@@ -22,7 +22,7 @@ class Controls(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     scenario: Scenario = Field(default="uma", description="urban macro, urban micro or factory")
-    radio: RadioName = Field(default="rough", description="the BS's hardware: flawless, drifted, or never calibrated")
+    radio: RadioName = Field(default="raw", description="the BS's hardware: flawless, drifted, or never calibrated")
     calibrate: bool = Field(default=True, description="let the BS learn its radio, early in the run")
     snr_db: float = Field(default=20, ge=-30, le=100, description="the SNR of each CSI-RS sample, and of the data")
     noise: Noise = Field(default="white", description="what the UE's channel estimator leaves")
