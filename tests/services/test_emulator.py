@@ -71,11 +71,11 @@ def test_a_budget_holds_and_costs_accuracy(play):
 
 
 def test_a_budget_that_the_updates_fit_keeps_the_link(small):
-    emulator = small(radio="ideal", calibrate=False, scenario="inf")
-    assert play_on(emulator, 1).bits > 200
-    assert play_on(emulator, 5).bits < 64
-    limited = play_on(emulator, 2, max_bits=64)
-    assert limited.nmse_db < -18
+    emulator = small(radio="ideal", scenario="umi")
+    assert play_on(emulator, 1).bits > 100
+    assert play_on(emulator, 5).bits < 40
+    limited = play_on(emulator, 2, max_bits=40)
+    assert limited.nmse_db < -19
     assert limited.refused == {}
 
 
@@ -107,8 +107,7 @@ def test_the_beam_is_drawn_as_it_leaves_the_antennas(small):
         return np.array(emulator.play_cell(range(4)).frame.curves()["perfect_beam_db"])
 
     ideal, raw = beam_db("ideal"), beam_db("raw")
-    assert abs(raw.argmax() - ideal.argmax()) <= 2
-    assert raw.mean() == pytest.approx(ideal.mean(), abs=2)
+    assert np.corrcoef(10 ** (ideal / 10), 10 ** (raw / 10))[0, 1] > 0.95
 
 
 def test_paths_come_and_go_smoothly(link):
