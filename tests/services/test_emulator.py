@@ -6,7 +6,8 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pytest
 
-from tap_core import TapError, quality
+from tap_core import TapError, precoding, quality
+from tap_core.calibration.flaws import Flaws, Radio
 from tap_core.link.profiles import PROFILES
 from tap_services import Reason
 from tap_services.emulator.channels import Channels
@@ -102,12 +103,11 @@ def test_a_change_that_the_encoder_would_refuse_is_refused_at_once(small):
 
 
 def test_the_beam_is_drawn_as_it_leaves_the_antennas(small):
-    def beam_db(radio):
-        emulator = small(radio=radio, scenario="umi")
-        return np.array(emulator.play_cell(range(4)).frame.curves()["perfect_beam_db"])
-
-    ideal, raw = beam_db("ideal"), beam_db("raw")
-    assert np.corrcoef(10 ** (ideal / 10), 10 ** (raw / 10))[0, 1] > 0.95
+    ideal = small(radio="ideal", scenario="umi").play_cell(range(4)).frame
+    radio = Radio(ideal.link, Flaws(phase_deg=360, delay_s=5e-9))
+    undone = precoding.svd(radio(ideal.truth), normalisation="total", noise_var=0.01)
+    flawed = ideal._replace(radio=radio, perfect_precoder=undone)
+    assert flawed.curves()["perfect_beam_db"] == pytest.approx(ideal.curves()["perfect_beam_db"], abs=0.1)
 
 
 def test_paths_come_and_go_smoothly(link):

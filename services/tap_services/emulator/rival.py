@@ -7,6 +7,7 @@ import numpy as np
 
 from tap_core import Link, paper, quality
 from tap_core.arrays import Complex
+from tap_core.format.paper import MAX_AMPLITUDE_BITS, MIN_AMPLITUDE_BITS
 
 _MOST_TAPS = 64
 _SHARE_OF_TIME = 0.1
@@ -22,17 +23,17 @@ def fewest_bits(link: Link, h: Complex, nmse: float) -> int:
         rebuilt = paper.rebuild(link, *paper.parse(paper.encode(h[None], link, taps, width), link))
         return quality.nmse(h, rebuilt) <= nmse
 
-    found, width = [], paper.MAX_AMPLITUDE_BITS
+    best, width = None, MAX_AMPLITUDE_BITS
     for taps in range(1, _MOST_TAPS + 1):
         # Only a width that would beat the best so far is worth trying.
-        while width >= paper.MIN_AMPLITUDE_BITS:
+        while width >= MIN_AMPLITUDE_BITS:
             bits = paper.payload_bits(link, taps, width)
-            if not found or bits < found[-1]:
+            if best is None or bits < best:
                 if not reaches(taps, width):
                     break
-                found.append(bits)
+                best = bits
             width -= 1
-    return found[-1] if found else paper.payload_bits(link, _MOST_TAPS + 1, paper.MIN_AMPLITUDE_BITS)
+    return best or paper.payload_bits(link, _MOST_TAPS + 1, MIN_AMPLITUDE_BITS)
 
 
 class Rival:
