@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from tap_core.arrays import Floats
 from tap_core.calibration.refining import Part, Refiner
 from tap_core.calibration.sample import Sample, take_sample
-from tap_core.calibration.trial import log_savings
+from tap_core.calibration.trial import error_gain, log_savings
 from tap_core.errors import TapError
 from tap_core.link import Calibration, Link
 
@@ -24,7 +24,7 @@ MIN_UES = 10
 
 Round = tuple[float, Part]
 _RESPONSE_ROUNDS = [(target, Part.NOTHING) for target in (0.1, 0.1, 0.05, 0.05, 0.02, 0.02, 0.01)]
-_COUPLING_ROUNDS = [(target, Part.COUPLING) for target in np.geomspace(0.1, 0.01, 20)]
+_COUPLING_ROUNDS = [(target, Part.COUPLING) for target in np.geomspace(0.1, 0.004, 20)]
 _CROSSTALK_TRIAL = [(0.03, Part.CROSSTALK), (0.03, Part.COUPLING)] * 2
 _CROSSTALK_ROUNDS = [
     (target, part) for target in np.geomspace(0.05, 0.01, 12) for part in (Part.CROSSTALK, Part.COUPLING)
@@ -115,7 +115,8 @@ def _fitted(sample: Sample, progress: Progress) -> Calibration:
         for target, part in rounds:
             progress(next(shares))
             calibration = refiner.refined(calibration, float(target), part)
-        return calibration
+        gain = error_gain(sample.link.replace(calibration=calibration), sample.training[:_JUDGED_UES])
+        return replace(calibration, error_gain=gain)
 
     def better(simple: Calibration, richer: Calibration) -> bool:
         old, new = (sample.link.replace(calibration=each) for each in (simple, richer))

@@ -8,65 +8,102 @@ The regular part has few values, and holds for every direction. The irregular on
 asks, for each distance apart.
 """
 
-import numpy as np
+from collections.abc import Callable
+from typing import NamedTuple
 
-from tap_core.arrays import Complex, Ints
+import numpy as np
+import scipy.linalg
+from scipy.sparse.linalg import LinearOperator, cg
+
+from tap_core.arrays import Complex
 from tap_core.link import Link
 
 _LIKELY_COUPLING = 0.2
 """The prior's rms between neighbours. It falls with the distance."""
 _LIKELY_IRREGULARITY = 0.02
-_OWN_VARIANCE = 0.1
+_OWN_VARIANCE = 1e-3
 _NEIGHBOURS = 48
 """How many of a port's nearest antennas have an irregular part."""
 _SINGULAR_VALUES = (0.3, 3.0)
+_STEPS = 20
+
+
+class Regression(NamedTuple):
+    """Observations y = matrix·x + e over the antennas, each scaled so that its error has unit variance."""
+
+    gram: Complex
+    """Σ x·xᴴ"""
+    cross: Complex
+    """Σ e·xᴴ"""
+    response: Callable[[Complex], Complex]
+    """What `cross` loses by a change of the matrix: change·gram, less what a new fit of the x would take back."""
 
 
 class MixingFit:
-    def __init__(self, link: Link, of_rows: Ints, of_columns: Ints) -> None:
-        """`of_rows` and `of_columns` give the antenna that each of the matrix's rows and columns belongs to."""
-        shape = (link.ports // (link.rows * link.cols), link.rows, link.cols)
-        group, row, col = (axis[:, None] for axis in np.unravel_index(of_rows, shape))
-        other_group, other_row, other_col = np.unravel_index(of_columns, shape)
-        down, along, across = other_row - row, other_col - col, group != other_group
-        offsets = np.ravel_multi_index(
-            ((other_group - group) % shape[0], down + link.rows, along + link.cols),
-            (shape[0], 2 * link.rows, 2 * link.cols),
-        )
+    """Fits one matrix [antenna, antenna] again and again, and learns how irregular it is."""
+
+    def __init__(self, link: Link) -> None:
+        shape = (link.panels, link.pols, link.rows, link.cols)
+        panel, pol, down, along = (axis - axis[:, None] for axis in np.indices(shape).reshape(len(shape), -1))
+        distance = np.sqrt(down**2 + along**2 + (2 * pol) ** 2 + (max(shape[2:]) * panel) ** 2)
+        # Panels may stand anywhere, so nothing is regular between them: those entries are left out.
+        offsets = (np.abs(pol) * 2 * link.rows + down) * 2 * link.cols + along
+        self._same_panel = panel == 0
         _, first, self._offset = np.unique(offsets, return_index=True, return_inverse=True)
-        distance = np.hypot(np.hypot(down, along), 2 * across)
-        self.identity = (distance == 0).astype(np.complex64)
         self._regular_precision = (np.maximum(distance, 0.5).flat[first] / _LIKELY_COUPLING) ** 2
+        self._regular_precision[self._offset[0, 0]] = link.ports / _OWN_VARIANCE
         self._near = np.argsort(distance, axis=1, kind="stable")[:, :_NEIGHBOURS]
-        near_distance, near_across = (np.take_along_axis(each, self._near, 1) for each in (distance, across))
-        classes = 2 * np.ceil(2 * np.log2(1 + near_distance)) + near_across
+        near_distance, near_pol = (np.take_along_axis(each, self._near, 1) for each in (distance, pol))
+        classes = 2 * np.ceil(2 * np.log2(1 + near_distance)) + np.abs(near_pol)
         _, first, self._class = np.unique(classes, return_index=True, return_inverse=True)
         self._variance = (_LIKELY_IRREGULARITY / np.maximum(near_distance.flat[first], 1)) ** 2
         self._variance[0] = _OWN_VARIANCE
+        self._values = np.zeros(len(self._regular_precision) + self._near.size, complex)
 
-    def fitted(self, matrix: Complex | None, gram: Complex, cross: Complex) -> Complex:
-        """The next matrix, from gram = Σ x·xᴴ/σ² and cross = Σ e·xᴴ/σ² over observations y = matrix·x + e."""
-        gram = gram.astype(complex)
-        cross = cross + (0 if matrix is None else (matrix - self.identity) @ gram)
-        regular = self._regular(gram, cross)
-        left, values, right = np.linalg.svd(self.identity + regular + self._irregular(gram, cross - regular @ gram))
-        return np.asarray(left * np.clip(values, *_SINGULAR_VALUES) @ right)
+    def fitted(self, matrix: Complex, data: Regression) -> Complex:
+        """The posterior mean, by conjugate gradients over the regular values and then the irregular ones."""
+        identity, count, prior = np.eye(len(matrix)), len(self._regular_precision), self._variance[self._class]
+        precision = np.concatenate([self._regular_precision, 1 / prior.ravel()])
+        near, gram = self._near, data.gram.T.astype(complex)
+        regular = scipy.linalg.cho_factor(self._regular_normal(gram))
+        covariance = np.linalg.inv(gram[near[:, :, None], near[:, None]] + np.eye(near.shape[1]) / prior[:, None])
 
-    def _regular(self, gram: Complex, cross: Complex) -> Complex:
-        normal, sums = np.diag(self._regular_precision).astype(complex), np.zeros(len(self._regular_precision), complex)
-        for offsets, row in zip(self._offset, cross, strict=True):
-            normal[np.ix_(offsets, offsets)] += gram.T
-            sums[offsets] += row
-        return np.asarray(np.linalg.solve(normal, sums)[self._offset])
+        def normal(values: Complex) -> Complex:
+            return np.asarray(precision * values + self._gathered(data.response(self._spread(values))))
 
-    def _irregular(self, gram: Complex, cross: Complex) -> Complex:
-        """The posterior mean. Each call also takes one of MacKay's steps towards the most likely variances."""
-        near, prior = self._near, self._variance[self._class]
-        covariance = np.linalg.inv(gram.T[near[:, :, None], near[:, None]] + np.eye(near.shape[1]) / prior[:, None])
-        values = np.einsum("pab,pb->pa", covariance, np.take_along_axis(cross, near, 1))
-        determined = 1 - np.einsum("paa->pa", covariance).real / prior
-        energy, count = (np.bincount(self._class.ravel(), each.ravel()) for each in (np.abs(values) ** 2, determined))
+        def nearly_solved(sums: Complex) -> Complex:
+            irregular = covariance @ sums[count:].reshape(*near.shape, 1)
+            return np.concatenate([scipy.linalg.cho_solve(regular, sums[:count]), irregular.ravel()])
+
+        operator, guide = (
+            LinearOperator(2 * self._values.shape, each, dtype=complex) for each in (normal, nearly_solved)
+        )
+        sums = self._gathered(data.cross + data.response(matrix - identity))
+        self._values = cg(operator, sums, self._values, maxiter=_STEPS, M=guide)[0]
+        self._learn_variances(self._values[count:], 1 - np.einsum("paa->pa", covariance).real / prior)
+        left, singular, right = np.linalg.svd(identity + self._spread(self._values))
+        return np.asarray(left * np.clip(singular, *_SINGULAR_VALUES) @ right)
+
+    def _spread(self, values: Complex) -> Complex:
+        matrix = values[self._offset] * self._same_panel
+        matrix[np.arange(len(matrix))[:, None], self._near] += values[-self._near.size :].reshape(self._near.shape)
+        return np.asarray(matrix)
+
+    def _gathered(self, matrix: Complex) -> Complex:
+        """The adjoint of `_spread`."""
+        regular = np.zeros(len(self._regular_precision), complex)
+        np.add.at(regular, self._offset.ravel(), (matrix * self._same_panel).astype(complex).ravel())
+        return np.concatenate([regular, np.take_along_axis(matrix, self._near, 1).ravel()])
+
+    def _regular_normal(self, gram: Complex) -> Complex:
+        normal = np.diag(self._regular_precision).astype(complex)
+        for offsets, within in zip(self._offset, self._same_panel, strict=True):
+            normal[np.ix_(offsets[within], offsets[within])] += gram[np.ix_(within, within)]
+        return normal
+
+    def _learn_variances(self, irregular: Complex, determined: Complex) -> None:
+        """One of MacKay's steps towards the most likely ones."""
+        energy, count = (
+            np.bincount(self._class.ravel(), each.ravel()) for each in (np.abs(irregular) ** 2, determined)
+        )
         self._variance[1:] = np.clip(energy / np.maximum(count, 1e-9), 1e-7, _LIKELY_COUPLING**2)[1:]
-        irregular = np.zeros(cross.shape, complex)
-        np.put_along_axis(irregular, near, values, 1)
-        return irregular

@@ -6,8 +6,14 @@ import numpy as np
 
 from tap_core.arrays import Complex, Floats
 from tap_core.encoder import Encoder
+from tap_core.encoding.calibrated import Undone
+from tap_core.encoding.effort import FAST
+from tap_core.encoding.job import Job, Snapshot
 from tap_core.encoding.options import DEFAULT_TARGET_DB
+from tap_core.encoding.snapshot import code_snapshot
+from tap_core.format.radio import correction_of
 from tap_core.link import Link
+from tap_core.simd.power import mean_power
 
 _ABOVE_THE_NOISE_DB = 1.0
 _SHALLOWEST_DB = -3.0
@@ -18,6 +24,18 @@ _LOG_BITS_A_DB = 0.1
 def log_savings(old: Link, new: Link, channels: Complex) -> Floats:
     """[ue]: log(bits on `old` / bits on `new`), at the default target or, under noise, at one that both can reach."""
     return np.array([_log_saving(old, new, h[None]) for h in channels])
+
+
+def error_gain(link: Link, channels: Complex) -> float:
+    """The `Calibration.error_gain` under which the encoder's first aim is right for half of these UEs."""
+    job, ratios = Job(link, options := Encoder(link).options, FAST, options.target), []
+    for h in channels:
+        both = Undone.of(job, Snapshot(h, mean_power(h)))
+        coded = code_snapshot(inner := both.ideal_job(job), both.ideal)
+        ratios.append(
+            both.as_seen(inner, coded).error / (coded.error * both.weight) if coded.error * both.weight else 1
+        )
+    return float(np.median(ratios) * correction_of(link).error_gain)
 
 
 def _log_saving(old: Link, new: Link, window: Complex) -> float:

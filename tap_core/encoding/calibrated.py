@@ -6,7 +6,7 @@ It is measured afterwards, and a report that misses its target is coded again.
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -24,7 +24,7 @@ _MOST_ATTEMPTS = 5
 _ALONG_THE_CHANNEL = 0.35
 """How far errors take the radio's gain in the channel's own directions, rather than its mean gain."""
 _AIM_SHARE = 0.98
-_LOOSEST_AIM = 0.9
+_LOOSEST_AIM, _STEEPEST_AIM = 0.9, 0.3
 _CHECKED_TONES = 64
 """Under noise, the error is measured on this many evenly spaced tones, or up to twice as many."""
 _SWAMPING_NOISE = 10.0
@@ -33,58 +33,68 @@ _FIRST_FILL, _FILL_STEP, _BUDGETED_FILL = 0.2, 3.0, 0.01
 """Faint ports are filled from rays fitted to this NMSE, then this many times finer, down to the target or this."""
 
 
+class Undone(NamedTuple):
+    """One snapshot as the UE sees it, and as the ideal array would give it."""
+
+    link: Link
+    seen: Snapshot
+    ideal: Snapshot
+
+    @classmethod
+    def of(cls, job: Job, seen: Snapshot) -> Self:
+        h = undone(job, seen.h)
+        power = mean_power(h)
+        scale = correction_of(job.link).noise_gain * seen.power / (power or 1)
+        noise = seen.noise and min(scale * seen.noise, 1.0)
+        return cls(job.link, seen, Snapshot(h, power, noise, scale * seen.noise_at_paths))
+
+    @property
+    def weight(self) -> float:
+        """A forecast of the NMSE as seen, over that on the ideal array."""
+        radio = correction_of(self.link)
+        mean_gain = radio.power_gain * self.ideal.power / self.seen.power
+        return float(radio.error_gain * mean_gain ** (1 - _ALONG_THE_CHANNEL))
+
+    def ideal_job(self, job: Job) -> Job:
+        return job._replace(link=self.link.uncalibrated, target=min(job.target / (self.weight or 1), _LOOSEST_AIM))
+
+    def as_seen(self, job: Job, coded: Coded) -> Coded:
+        """`coded`, which `job` made of the ideal array's snapshot, with its errors and noise as the UE sees them."""
+        link, seen, ideal = self
+        to_seen = ideal.power / (seen.power * correction_of(link).noise_gain)
+        noise = min(coded.noise * to_seen, 1.0) if seen.noise is None else seen.noise
+        if not coded.taps:
+            return coded._replace(error=1 - noise, noise=noise)
+        stride = 1 if seen.noise == 0 else max(link.subcarriers // _CHECKED_TONES, 1)
+        radio, tones = correction_of(link, stride), slice(stride // 2, None, stride)
+        taps, indices = read(job.link, coded.payload, job.memory.scene)[0], link.indices[tones].astype(float)
+        rows = taps.streams(indices)
+        # White noise at the UE leaves the same in both residuals, so they differ only by their errors.
+        excess = mean_power(seen.h[..., tones] - radio.apply(rows))
+        excess -= mean_power(ideal.h[..., tones] - rows) / radio.noise_gain
+        measured, forecast = coded.error * to_seen + excess / seen.power, coded.error * self.weight
+        doubt = noise**2 / (noise**2 + (_SWAMPING_NOISE * forecast) ** 2) if noise else 0
+        error = max(measured + doubt * (forecast - measured), forecast / 4)
+        return coded._replace(
+            error=error, noise=noise, absorbed=coded.absorbed * to_seen, noise_std=coded.noise_std * to_seen
+        )
+
+
 def code_calibrated(job: Job, seen: Snapshot, code: Callable[[Job, Snapshot], Coded]) -> Coded:
     """What `code` makes of the ideal array's channel, with errors and noise as the UE sees them."""
-    h, noise_gain = undone(job, seen.h), correction_of(job.link).noise_gain
-    power = mean_power(h)
-    scale = noise_gain * seen.power / (power or 1)
-    ideal = Snapshot(h, power, seen.noise and min(scale * seen.noise, 1.0), scale * seen.noise_at_paths)
-    plain = job._replace(link=job.link.uncalibrated, target=float(first_aim(job.link, job.target, seen.power, power)))
+    both = Undone.of(job, seen)
+    inner, attempts = both.ideal_job(job), []
     if job.options.layers:
-        return code(plain._replace(target=job.target), ideal)  # `layers` judges the beams themselves.
-    attempts = []
+        return code(inner, both.ideal)  # `layers` judges the beams themselves.
     for _ in range(_MOST_ATTEMPTS):
-        coded = code(plain, ideal)
-        if not coded.taps:
-            noise = coded.noise / scale if seen.noise is None else seen.noise
-            return coded._replace(error=1 - noise, noise=noise)
-        stride = checked_stride(job.link, seen.noise == 0)
-        tones = job.link.indices[stride // 2 :: stride].astype(float)
-        rows = read(plain.link, coded.payload, job.memory.scene)[0].streams(tones)
-        attempts.append(as_seen(job.link, coded, seen, ideal, rows, stride))
-        if attempts[-1].meets(job.target) or not coded.meets(plain.target):
+        coded = code(inner, both.ideal)
+        attempts.append(last := both.as_seen(inner, coded))
+        if last.meets(job.target) or not coded.taps or not coded.meets(inner.target):
             break
-        room = job.target * (1 - attempts[-1].noise) - attempts[-1].noise_std
-        plain = plain._replace(
-            target=min(plain.target, coded.error / (1 - coded.noise)) * _AIM_SHARE * max(room / attempts[-1].error, 0.3)
-        )
+        room = job.target * (1 - last.noise) - last.noise_std
+        reached = (coded.error + coded.noise_std) / (1 - coded.noise)
+        inner = inner._replace(target=reached * _AIM_SHARE * max(room / last.error, _STEEPEST_AIM))
     return min(attempts, key=lambda each: each.error)
-
-
-def first_aim(link: Link, target: float, seen_power: Any, ideal_power: Any) -> Any:
-    """The NMSE on the ideal array that is likely to give `target` as seen. Powers may be arrays."""
-    return np.minimum(_AIM_SHARE * target / _forecast_weight(link, seen_power, ideal_power), _LOOSEST_AIM)
-
-
-def checked_stride(link: Link, noiseless: bool) -> int:
-    return 1 if noiseless else max(link.subcarriers // _CHECKED_TONES, 1)
-
-
-def as_seen(link: Link, coded: Coded, seen: Snapshot, ideal: Snapshot, rows: Complex, stride: int) -> Coded:
-    """`coded`, which is of `ideal` and rebuilds to `rows` on every `stride`th tone, as a report of `seen`."""
-    sample, tones = correction_of(link, stride), slice(stride // 2, None, stride)
-    # What was white noise at the UE leaves the same in both residuals, so their difference is in the error alone.
-    to_seen = ideal.power / (seen.power * correction_of(link).noise_gain)
-    noise = min(coded.noise * to_seen, 1.0)
-    excess = mean_power(seen.h[..., tones] - sample.apply(rows))
-    excess -= mean_power(ideal.h[..., tones] - rows) / sample.noise_gain
-    measured = coded.error * to_seen + excess / seen.power
-    forecast = coded.error * _forecast_weight(link, seen.power, ideal.power)
-    doubt = noise**2 / (noise**2 + (_SWAMPING_NOISE * forecast) ** 2 + 1e-300)
-    error = max(measured + doubt * (forecast - measured), forecast / 4)
-    return coded._replace(
-        error=error, noise=noise, absorbed=coded.absorbed * to_seen, noise_std=coded.noise_std * to_seen
-    )
 
 
 def estimate_calibrated(
@@ -95,11 +105,6 @@ def estimate_calibrated(
     ideal = np.array([undone(job, h.reshape(job.link.shape)) for h in history]).reshape(history.shape)
     found = estimate(job._replace(link=job.link.uncalibrated), ideal, noise and noise * correction.noise_gain)
     return found and found._replace(h=correction.apply(found.h), shared=found.shared / correction.noise_gain)
-
-
-def _forecast_weight(link: Link, seen_power: Any, ideal_power: Any) -> Any:
-    """The NMSE as seen, over that on the ideal array."""
-    return (correction_of(link).power_gain * ideal_power / seen_power) ** (1 - _ALONG_THE_CHANNEL)
 
 
 def undone(job: Job, seen: Complex) -> Complex:

@@ -17,6 +17,7 @@ class Correction:
 
     def __init__(self, calibration: Calibration, frequencies_hz: Floats) -> None:
         self.coupling, self.crosstalk = calibration.coupling, calibration.crosstalk
+        self.error_gain = calibration.error_gain
         self.response = _response(calibration, frequencies_hz)
         """[port, subcarrier]"""
 

@@ -20,7 +20,7 @@ MAX_CONDITION = 100.0
 MAX_GAIN = 16.0
 
 _MAX_HZ, _MAX_DELAY_S = 1e30, 1e10
-_HEADER = struct.Struct("<H??d")  # knots, whether each matrix follows, saving
+_HEADER = struct.Struct("<H??dd")  # knots, whether each matrix follows, the saving, the error gain
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +45,8 @@ class Calibration:
     """[port, port]"""
     saving: float = 0.0
     """The share of bits that it saved, over a link with no calibration, on UEs that it was not learned from."""
+    error_gain: float = 1.0
+    """What the radio does to a report's error, over what it does to white noise. It only guides the encoder's aim."""
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -66,7 +68,8 @@ class Calibration:
         return [matrix for matrix in (self.coupling, self.crosstalk) if matrix is not None]
 
     def to_bytes(self) -> bytes:
-        header = _HEADER.pack(len(self.knots_hz), self.coupling is not None, self.crosstalk is not None, self.saving)
+        present = self.coupling is not None, self.crosstalk is not None
+        header = _HEADER.pack(len(self.knots_hz), *present, self.saving, self.error_gain)
         arrays = [self.knots_hz.astype("<f8"), self.delays_s.astype("<f8"), _halves(self.gains)]
         for matrix in self.matrices:
             arrays += [np.packbits(matrix != 0), _halves(matrix[matrix != 0])]
@@ -75,13 +78,13 @@ class Calibration:
     @classmethod
     def from_bytes(cls, stored: bytes, ports: int) -> Self:
         fields = Fields(stored)
-        knots, has_coupling, has_crosstalk, saving = fields.header(_HEADER)
+        knots, has_coupling, has_crosstalk, saving, error_gain = fields.header(_HEADER)
         knots_hz, delays_s = fields.array("<f8", knots), fields.array("<f8", ports)
         gains = _from_halves(fields.array("<f2", 2 * ports * knots)).reshape(ports, knots)
         coupling, crosstalk = (_read_matrix(fields, ports) if has else None for has in (has_coupling, has_crosstalk))
         if fields.rest:
             raise TapError("the saved link goes on past its end: it was altered")
-        return cls(knots_hz, delays_s, gains, coupling, crosstalk, saving)
+        return cls(knots_hz, delays_s, gains, coupling, crosstalk, saving, error_gain)
 
     def __repr__(self) -> str:
         return f"Calibration(<{self.ports} ports>, saving={self.saving:.2f})"
@@ -99,7 +102,10 @@ class Calibration:
             return "its knots do not increase"
         if not (np.all(np.abs(self.delays_s) < _MAX_DELAY_S) and -np.inf < self.saving < 1):
             return "its delays or its saving are out of range"
-        if not all(1 / MAX_GAIN <= np.abs(array).max() <= MAX_GAIN for array in (self.gains, *self.matrices)):
+        if not all(
+            1 / MAX_GAIN <= np.abs(array).max() <= MAX_GAIN
+            for array in (self.gains, *self.matrices, np.array(self.error_gain))
+        ):
             return f"its largest gains are not within a factor of {MAX_GAIN:g} from 1"
         if not all(np.linalg.cond(matrix) <= MAX_CONDITION for matrix in self.matrices):
             return "a matrix cannot be undone"
