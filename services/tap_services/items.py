@@ -39,7 +39,7 @@ class Delivery:
     """A report that the caller carries to the BS."""
 
     report: Report | bytes
-    """Nothing can check the link of bare bytes."""
+    """Bare bytes do not say their link, so a wrong one may go unnoticed."""
     ue: str = ""
     slot: int | None = None
     report_format: int = FORMAT

@@ -30,7 +30,7 @@ class Delivery(google.protobuf.message.Message):
     slot: builtins.int
     """As in Window. A report from before the one held is refused with CODE_STALE."""
     report_format: builtins.int
-    """The format of a bare payload: 1 for those of release 0.1. Nothing can check a bare payload's link."""
+    """The format of a bare payload: 1 for those of release 0.1. A bare payload does not say its link."""
     def __init__(
         self,
         *,
