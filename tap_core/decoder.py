@@ -13,6 +13,7 @@ from tap_core.format.scene import KEY, PLAIN, UPDATE
 from tap_core.format.seal import unsealed
 from tap_core.format.syntax import COUNTER_PERIOD, OPENINGS, PAPER_BYTE, short_counter
 from tap_core.format.taps import Taps, checked_subcarriers
+from tap_core.format.tracked import UNTRACKED
 from tap_core.format.versions import FORMAT, FORMATS
 from tap_core.link import Link, whole_number
 
@@ -35,7 +36,7 @@ class Decoder:
 
     def reset(self) -> None:
         """Forget what tracking has built up."""
-        self._memory, self._past_epoch = b"", -1
+        self._memory, self._past_epoch = UNTRACKED, -1
         self._last: Report | bytes = b""
 
     def decode(self, report: Report | bytes, subcarriers: Sequence[float] | Floats | Ints | None = None) -> Complex:
@@ -55,11 +56,11 @@ class Decoder:
         kind = OPENINGS[payload[0]].kind
         report_format = report.version if isinstance(report, Report) else self._format
         if kind == PLAIN:
-            taps = read(self.link, payload, b"", report_format)[0]
+            taps = read(self.link, payload, UNTRACKED, report_format)[0]
         else:
             # Whatever goes wrong from here on, no later update may build on what came before.
-            memory, self._memory = self._memory, b""
-            self._check_order(report, payload, kind, bool(memory))
+            memory, self._memory = self._memory, UNTRACKED
+            self._check_order(report, payload, kind, bool(memory.scene or memory.held))
             taps, self._memory = read(self.link, payload, memory, report_format)
             if isinstance(report, Report) and isinstance(self._last, Report) and report.epoch != self._last.epoch:
                 self._past_epoch = self._last.epoch

@@ -3,6 +3,7 @@
 import math
 import secrets
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +18,7 @@ from tap_core.encoding.measured import FirstDelays, measured_parts
 from tap_core.encoding.options import EffortName, Finder, Method, Options, non_negative
 from tap_core.encoding.paper_method import code_as_the_paper
 from tap_core.encoding.refill import code_measured
+from tap_core.encoding.seams import code_with_seams, seams_of
 from tap_core.encoding.window import code_window
 from tap_core.errors import TapError
 from tap_core.format.report import Report
@@ -111,9 +113,13 @@ class Encoder:
             self._memory,
             self._counter,
         )
-        if parts:
-            return self._send(*code_measured(job, snapshots, newest, ahead, parts, _code), silent=not power)
-        return self._send(*_code(job, snapshots, newest, ahead), silent=not power)
+        code = partial(code_measured, parts=parts, code=_code) if parts else _code
+        # Beams do not mind seams, and cut delays would not stay cut without them.
+        seamless = options.layers or options.method == "paper" or isinstance(measured, FirstDelays)
+        seams = () if seamless else seams_of(self.link, newest, self._memory.seams)
+        if seams or self._memory.seams:
+            return self._send(*code_with_seams(job, snapshots, newest, ahead, seams, code), silent=not power)
+        return self._send(*code(job, snapshots, newest, ahead), silent=not power)
 
     def _send(self, coded: Coded, level: float, silent: bool) -> Report:
         counter = self._counter - self._first

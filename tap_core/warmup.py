@@ -4,21 +4,27 @@ import numpy as np
 
 from tap_core.decoder import Decoder
 from tap_core.encoder import Encoder
-from tap_core.format.coder import Coder, CoderState
-from tap_core.format.gains import Habits
-from tap_core.format.payload import write
-from tap_core.format.priors import config_of
+from tap_core.format.distortion import Skews
+from tap_core.format.extension import ALONE, Extension, Setting
+from tap_core.format.jumps import Jumps
+from tap_core.format.reader import Symbols, held_taps, read, tap_update
 from tap_core.format.remainder import Remainder
-from tap_core.format.scene import PLAIN, Scene
+from tap_core.format.scene import KEY, Scene, freeze
+from tap_core.format.writer import write
 from tap_core.link import Link
-from tap_core.simd.records import blank
+from tap_core.simd.records import Box
 
 _LINK = Link(32, 1e6, rx=2, cols=2)
+_FORMAT_1_REPORT = bytes.fromhex("a9dbd733a0aefae0")
+"""Of two layers, with a remainder."""
 
 
 def warm_up(encoder: bool = True) -> None:
     """The first call on a machine compiles for about a minute. With `encoder=False`, only what a BS needs is loaded."""
-    Decoder(_LINK).decode(_sample_payload())
+    Decoder(_LINK, report_format=1).decode(_FORMAT_1_REPORT)
+    decoder = Decoder(_LINK)
+    for payload in _extended_reports():
+        decoder.decode(payload)
     if not encoder:
         return
     rng = np.random.default_rng(0)
@@ -30,11 +36,17 @@ def warm_up(encoder: bool = True) -> None:
     tracker = Encoder(_LINK, layers=2, track=True, max_bits=64)
     for _ in range(2):
         tracker.encode(window, noise_var=0)
+    tracker = Encoder(_LINK, track=True)
+    for _ in range(2):
+        tracker.encode(window, noise_var=0)
 
 
-def _sample_payload() -> bytes:
-    """A two-layer report with a remainder, which takes a decoder through every one of its kernels."""
-    coder, zero = Coder(blank(CoderState), np.zeros(64, np.uint8)), np.zeros(1, np.int64)
-    ones = np.ones((1, 2, 1, 2), np.int32)
-    scene, remainder = blank(Scene, kind=PLAIN, layers=2, branches=2), Remainder(1.0, 0, zero, zero, ones, ones.copy())
-    return coder.data[: write(coder, config_of(_LINK), blank(Habits), scene, remainder)].tobytes()
+def _extended_reports() -> tuple[bytes, bytes]:
+    """A key and an update of taps, which take a decoder through every part of an extension."""
+    scene, zeros = Box(Scene), np.zeros(2, np.int64)
+    scene.record.kind, scene.record.branches = KEY, _LINK.rx
+    remainder = Remainder(1, 0, zeros[:1], False, False, 0, np.zeros((1, 4, 2), np.int32))
+    extension = Extension(((1, 1),), Skews(zeros, zeros), None, remainder)
+    key = write(_LINK, Symbols(freeze(scene), Setting(ALONE, _LINK.rx), extension)).payload
+    jumps, last = Jumps(1, 0, np.zeros(4, np.int64), np.zeros((9, 2), np.int64)), read(_LINK, key)[1]
+    return key, write(_LINK, tap_update(_LINK, last, held_taps(_LINK, last), 1, Extension(jumps=jumps))).payload

@@ -23,10 +23,10 @@ from tap_core.format.coder import Coder, CoderState
 from tap_core.format.config import PURPOSES
 from tap_core.format.contexts import ROW_COUNTS
 from tap_core.format.gains import Habits
-from tap_core.format.payload import write
+from tap_core.format.payload import write_scene
 from tap_core.format.priors import Priors, make_config, shipped_priors
-from tap_core.format.remainder import Remainder
 from tap_core.format.scene import Scene, thaw
+from tap_core.format.tracked import UNTRACKED
 from tap_core.format.versions import FORMAT, RELEASED
 from tap_core.link.profiles import NR, WIDE
 from tap_core.paths import PathSet
@@ -50,7 +50,6 @@ class Sample(NamedTuple):
     link: Link
     purpose: int
     scene: bytes
-    remainder: Remainder | None
 
 
 def samples(sets: list[PathSet], count: int, rng: np.random.Generator) -> Iterator[Sample]:
@@ -76,10 +75,11 @@ def samples(sets: list[PathSet], count: int, rng: np.random.Generator) -> Iterat
         if track and rng.random() < 0.3:
             turns = rng.random((len(window), 1)) + np.outer(rng.normal(0, 4e-9, len(window)), link.frequencies_hz)
             window = window * np.exp(2j * np.pi * turns)[:, None, None]
-        encoder, memory = Encoder(link, track=track, **options), b""
+        encoder, memory = Encoder(link, track=track, **options), UNTRACKED
         for snapshot in window:
             payload = bytes(encoder.encode(snapshot[None], noise_var=0))
-            yield Sample(link, "layers" in options, *reader.symbols(link, payload, memory))
+            if scene := reader.symbols(link, payload, memory).scene:
+                yield Sample(link, "layers" in options, scene)
             memory = reader.read(link, payload, memory)[1]
 
 
@@ -89,11 +89,12 @@ class Counter:
     def __init__(self, priors: Priors) -> None:
         self.configs = {link: make_config(link, priors) for link in LINKS}
         self.coder = Coder(blank(CoderState), np.zeros(0, np.uint8))
-        self._habits, self._scene = blank(Habits), Box(Scene)
+        self._habits, self._scene = Box(Habits), Box(Scene)
 
     def bits(self, sample: Sample) -> float:
         thaw(sample.scene, self._scene)
-        write(self.coder, self.configs[sample.link], self._habits, self._scene.record, sample.remainder)
+        extended = bool(self._scene.record.extended)
+        write_scene(self.coder, self.configs[sample.link], self._habits.items, self._scene.items, extended)
         return 8 * int(self.coder.state.position) + 32 - math.log2(self.coder.state.range)
 
     def score(self, found: list[Sample]) -> float:
@@ -118,7 +119,7 @@ def train_kernels(found: list[Sample], priors: Priors) -> Priors:
     """Coordinate search on each purpose's angle kernels."""
     kernels = priors.kernels.copy()
     for purpose in range(len(PURPOSES)):
-        own = [sample for sample in found if sample.purpose == purpose and sample.remainder is None][:1500]
+        own = [sample for sample in found if sample.purpose == purpose][:1500]
         best = Counter(priors._replace(kernels=kernels)).score(own)
         for place in tqdm(list(np.ndindex(kernels.shape[1:])), "kernels"):
             for factor in (1.4, 1 / 1.4):

@@ -67,7 +67,7 @@ class Undone(NamedTuple):
             return coded._replace(error=1 - noise, noise=noise)
         stride = 1 if seen.noise == 0 else max(link.subcarriers // _CHECKED_TONES, 1)
         radio, tones = correction_of(link, stride), slice(stride // 2, None, stride)
-        taps, indices = read(job.link, coded.payload, job.memory.scene)[0], link.indices[tones].astype(float)
+        taps, indices = read(job.link, coded.payload, job.memory.tracked)[0], link.indices[tones].astype(float)
         rows = taps.streams(indices)
         # White noise at the UE leaves the same in both residuals, so they differ only by their errors.
         excess = mean_power(seen.h[..., tones] - radio.apply(rows))

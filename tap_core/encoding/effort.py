@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tap_core.format.scene import MAX_RAYS
 from tap_core.rays.request import Search
-from tap_core.remainder.basis import TapSearch
+from tap_core.remainder.projection import TapSearch
 
 
 class Effort(NamedTuple):
@@ -21,7 +21,7 @@ class Effort(NamedTuple):
 
 FAST = Effort(
     rays=Search(max_rays=256, step_trials=3, update_step_trials=2, worthwhile_bits=6.0, polishes=0),
-    taps=TapSearch(refine_steps=3, exchanges=4),
+    taps=TapSearch(recounts=0, refined_below=2e-3, most_refined=64, refine_steps=3, exchanges=4),
     remainder_depth=10**-4.5,
     layer_starts=1,
     layer_rounds=3,
@@ -29,7 +29,7 @@ FAST = Effort(
 )
 BEST = Effort(
     rays=Search(max_rays=MAX_RAYS - 1, step_trials=8, update_step_trials=8, worthwhile_bits=0.5, polishes=8),
-    taps=TapSearch(refine_steps=6, exchanges=12),
+    taps=TapSearch(recounts=2, refined_below=1.0, most_refined=128, refine_steps=6, exchanges=12),
     remainder_depth=0.0,
     layer_starts=3,
     layer_rounds=12,

@@ -7,9 +7,14 @@ import numpy as np
 from tap_core.arrays import Complex, Floats
 from tap_core.encoding.effort import Effort
 from tap_core.encoding.options import Options
+from tap_core.format.distortion import Seams
 from tap_core.format.reader import read
+from tap_core.format.scene import UPDATE
+from tap_core.format.syntax import OPENINGS
+from tap_core.format.tracked import Held, Tracked
 from tap_core.link import Link
 from tap_core.rays.goal import error_behind
+from tap_core.simd.power import mean_power
 
 NO_PROPOSALS = np.zeros(0)
 
@@ -25,6 +30,19 @@ class Snapshot(NamedTuple):
     """The same, had every delay as much noise as those of the paths; 0 if it is white."""
 
 
+class Watch(NamedTuple):
+    """How following the radio's jumps has paid."""
+
+    wait: int = 0
+    """The updates of rays to let pass before the next look."""
+    pause: int = 0
+    """How many that was after the last look."""
+    ray_bytes: float = 0.0
+    """The mean size of the last few updates of rays; 0 if there were none since the key."""
+    loss: float = 0.0
+    """The bytes that updates of taps have lately taken beyond that."""
+
+
 class Memory(NamedTuple):
     """What the BS has from the last tracked report, and how that report came out."""
 
@@ -33,6 +51,14 @@ class Memory(NamedTuple):
     error: float = 0.0
     fresh: tuple[int, int] = (0, 0)
     """The bytes and taps of the last report that was coded from nothing, whether or not it was sent."""
+    held: Held | None = None
+    seams: Seams = ()
+    watch: Watch = Watch()
+
+    @property
+    def tracked(self) -> Tracked:
+        """Without the seams, which the steps of an encode do not see."""
+        return Tracked(self.scene, self.held)
 
 
 NO_MEMORY = Memory()
@@ -69,6 +95,10 @@ class Coded(NamedTuple):
     def meets(self, target: float) -> bool:
         return self.error + self.noise_std <= target * (1 - self.noise)
 
+    def rank(self, aim: float) -> tuple[float, float]:
+        """Lower is better: the error, as far as it misses the aim, and then the size."""
+        return max(self.error, aim), len(self.payload)
+
     def measured(self, residual: float) -> "Coded":
         """With the error that follows from what it really leaves of the snapshot."""
         return self._replace(error=error_behind(residual, self.noise, self.absorbed))
@@ -76,4 +106,21 @@ class Coded(NamedTuple):
 
 def rebuilt(job: Job, coded: Coded) -> Complex:
     """What the payload gives the BS, as rows that are not yet turned into eigenbeams."""
-    return read(job.link, coded.payload, job.memory.scene)[0].streams()
+    return read(job.link, coded.payload, job.memory.tracked)[0].streams()
+
+
+def decoded(job: Job, snapshot: Snapshot, coded: Coded) -> tuple[Coded, Complex]:
+    """With the taps, error and memory that its payload really gives; and what it leaves of the snapshot."""
+    taps, tracked = read(job.link, coded.payload, job.memory.tracked)
+    left = snapshot.h - taps.streams()
+    coded = coded._replace(taps=len(taps.delays_s)).measured(mean_power(left) / snapshot.power)
+    if tracked.held or (tracked.scene and coded.memory.scene):
+        fresh = job.memory.fresh if OPENINGS[coded.payload[0]].kind == UPDATE else (len(coded.payload), coded.taps)
+        memory = coded.memory._replace(scene=tracked.scene, held=tracked.held, error=coded.error, fresh=fresh)
+        coded = coded._replace(memory=memory)
+    return coded, left
+
+
+def aim_of(job: Job, noisy: Coded) -> float:
+    """The error to stay under, with room for the doubt about the noise that `noisy` tells of."""
+    return (job.target or job.effort.remainder_depth) * (1 - noisy.noise) - 1.5 * noisy.noise_std

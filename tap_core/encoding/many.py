@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tap_core.arrays import Complex, Floats
-from tap_core.encoding.completion import rays_suffice
+from tap_core.encoding.completion import crowded, rays_suffice
 from tap_core.encoding.effort import EFFORTS
 from tap_core.encoding.inputs import LEAST_RMS, MOST_RMS
 from tap_core.encoding.job import Job
@@ -14,6 +14,7 @@ from tap_core.encoding.workspace import workspace
 from tap_core.link import Link
 from tap_core.rays.batch import encode_and_decode
 from tap_core.rays.request import Outcome
+from tap_core.remainder.seams import kinked
 from tap_core.simd.power import mean_powers
 
 
@@ -44,4 +45,5 @@ def code_many(
     encode_and_decode(space.tools, parser, request, rows, np.where(usable, powers, 0), noises, grid, found, rebuilt)
     outcome = Outcome._make(found.T)
     final = rays_suffice(outcome, outcome.needs_remainder > 0, options.target, noise_vars is None)  # type: ignore[arg-type]
+    final &= ~(crowded(link, outcome.length, outcome.taps) | kinked(rows, link.places, powers))
     return outcome, np.asarray(final & (outcome.taps > 0) & (outcome.error <= 1 - outcome.noise))

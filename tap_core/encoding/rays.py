@@ -43,10 +43,16 @@ def code_nothing(job: Job, streams: int, error: float, noise: float) -> Coded:
 
 def noise_of(job: Job, snapshot: Snapshot) -> float:
     """The share of the snapshot's power that is noise: as given, or estimated."""
+    return code_noise(job, snapshot).noise
+
+
+def code_noise(job: Job, snapshot: Snapshot) -> Coded:
+    """No report, but its account of the noise."""
     if snapshot.noise is not None:
-        return snapshot.noise
+        return Coded(b"", 0, 1 - snapshot.noise, snapshot.noise)
     request = request_for(job)._replace(stage=NOISE, search=FAST.rays, max_taps=MAX_RAYS)
-    return _run(workspace(job.link, len(snapshot.h)), request, job, snapshot).noise
+    outcome = _run(workspace(job.link, len(snapshot.h)), request, job, snapshot)
+    return Coded(b"", 0, 1 - outcome.noise, outcome.noise, noise_std=outcome.noise_std)
 
 
 def fit_window(job: Job, stack: Snapshot) -> WindowFit:

@@ -1,60 +1,98 @@
 """Adding a remainder to a report."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from tap_core.arrays import Complex
-from tap_core.encoding.job import Coded, Job, Snapshot, rebuilt
+from tap_core.encoding.job import Coded, Job, Snapshot, decoded
 from tap_core.encoding.workspace import workspace
-from tap_core.format.coder import Coder
-from tap_core.format.payload import write
-from tap_core.format.reader import symbols
-from tap_core.format.remainder import Remainder
-from tap_core.format.scene import Scene, thaw
+from tap_core.format.distortion import Skews
+from tap_core.format.extension import ALONE, TAP_UPDATE
+from tap_core.format.reader import Symbols, symbols
+from tap_core.format.remainder import MAX_FREE_TAPS, Remainder
+from tap_core.format.writer import Written, write
 from tap_core.rays.goal import SELECTION
-from tap_core.remainder.basis import Needs, choose_bases
-from tap_core.remainder.projection import Projector
-from tap_core.remainder.quantise import Quantiser
+from tap_core.remainder.basis import Basis, Needs, delay_spectrum, every_bin, filled_bins, free_taps, powers_of
+from tap_core.remainder.projection import Projector, refined_taps
+from tap_core.remainder.quantise import quantised
+from tap_core.remainder.skews import find_skews
 from tap_core.simd.power import mean_power
-from tap_core.simd.records import Box
 
 _DEEPEST = 1e-9
-_LEAST_BITS = 48
-_MOST_BYTES_A_BEAM, _MOST_BYTES_A_TAP = 48, 128
+_SINGLE_PRECISION = 1e-4
+"""Below this aim, the sums need double precision."""
+_LEAST_BITS = 24
+_MARGIN = 0.998
+_FEW_TAPS = 24
+_SURE_SAVING = 0.35
+"""Skews that promise to save this share of the bits are not weighed against none."""
 
 
 def with_remainder(job: Job, snapshot: Snapshot, base: Coded, left: Complex, aim: float) -> list[Coded]:
-    """`base` with each remainder that suits `left`, which is what it leaves."""
-    link, space = job.link, workspace(job.link, len(left))
-    max_bits, share = job.options.max_bits or math.inf, mean_power(left) / snapshot.power
-    room = max_bits - 8 * len(base.payload)
-    if share == 0 or room < _LEAST_BITS:
+    """`base` with each remainder that suits `left`, which is what it leaves, as the remainder's taps see it."""
+    link, share = job.link, mean_power(left) / snapshot.power
+    max_bits = 8 * (job.options.max_bits // 8) - 1e-6 if job.options.max_bits else math.inf
+    max_taps = job.options.max_taps - base.taps if job.options.max_taps else link.span
+    if share == 0 or max_bits - 8 * len(base.payload) < _LEAST_BITS - 8 or max_taps < 1:
         return []
-    needs = Needs(
-        aim=max(0.99 * (aim - 2 * SELECTION * base.absorbed), _DEEPEST / 2) / share,
-        noise=base.noise / share,
-        max_taps=job.options.max_taps - base.taps if job.options.max_taps else link.span,
-        max_bits=room,
-        search=job.effort.taps,
-    )
+    left_aim = max(_MARGIN * (aim - 2 * SELECTION * base.absorbed), _DEEPEST / 2)
+    needs = Needs(left_aim / share, base.noise / share, max_taps, max_bits, 8 * len(base.payload))
     scale = math.sqrt(share * snapshot.power * len(left) * link.ports)
-    projector = Projector(link, space.view, space.intake, left.reshape(-1, link.subcarriers) / np.float32(scale))
+    h = left / np.float32(scale) if needs.aim > _SINGLE_PRECISION else left.astype(complex) / scale
+    given = symbols(link, base.payload, job.memory.tracked)
 
-    scene = Box(Scene)
-    thaw(symbols(link, base.payload, job.memory.scene).scene, scene)
+    def attempt(skews: Skews | None, basis: Basis, needs: Needs, retries: int = 2) -> list[Coded]:
+        def written(remainder: Remainder) -> Written:
+            return write(link, given._replace(extension=given.extension._replace(skews=skews, remainder=remainder)))
 
-    def written(remainder: Remainder) -> bytes:
-        most = _MOST_BYTES_A_BEAM * remainder.magnitudes.size + _MOST_BYTES_A_TAP * len(remainder.delays)
-        coder = Coder(space.coder.state, np.empty(len(base.payload) + most, np.uint8))
-        return coder.data[: write(coder, space.config, space.habits.record, scene.record, remainder)].tobytes()
+        found = quantised(link, basis, needs, scale, written, job.effort.taps.recounts)
+        if found is None:
+            return []
+        absorbed = base.absorbed + base.noise * found.used / left.size
+        coded = decoded(job, snapshot, base._replace(payload=found.written.payload, absorbed=absorbed))[0]
+        if retries and found.error <= needs.aim and aim < coded.error < 2 * aim:
+            # The sums miss what falls in the grid's gaps, and the rounding of the rebuild itself.
+            return [
+                coded,
+                *attempt(skews, basis, needs._replace(aim=needs.aim * 0.98 * aim / coded.error), retries - 1),
+            ]
+        return [coded]
 
-    found = []
-    for basis in choose_bases(projector, needs, job.proposals):
-        remainder = Quantiser(link, basis, needs, scale).search(max_bits, lambda each: 8 * len(written(each)))
-        if remainder is not None:
-            absorbed = base.absorbed + base.noise * np.count_nonzero(remainder.magnitudes) / left.size
-            taps = base.taps + len(remainder.delays)
-            coded = base._replace(payload=written(remainder), taps=taps, absorbed=absorbed)
-            found.append(coded.measured(mean_power(snapshot.h - rebuilt(job, coded)) / snapshot.power))
-    return found
+    return [coded for skews, basis in _bases(job, given, h, needs) for coded in attempt(skews, basis, needs)]
+
+
+def _bases(job: Job, given: Symbols, h: Complex, needs: Needs) -> Iterator[tuple[Skews | None, Basis]]:
+    """Taps for h [stream, port, subcarrier] as it is, or with its chains lined up, or both."""
+    link, place, rows = job.link, given.setting.place, h.reshape(-1, h.shape[-1])
+    spectrum, skews, saving = delay_spectrum(link, rows, 1), None, 0.0
+    # Skews would multiply the distinct delays.
+    if place == ALONE and not job.options.max_taps:
+        skews, saving = find_skews(powers_of(spectrum).reshape(*h.shape[:2], -1), needs)
+    if saving < _SURE_SAVING:
+        yield from ((None, basis) for basis in _taps(job, rows, spectrum, needs, place != TAP_UPDATE))
+    if skews:
+        rows = (h * skews.response(link, link.positions).conj()).reshape(rows.shape)
+        yield from ((skews, basis) for basis in _taps(job, rows, delay_spectrum(link, rows, 1), needs, True))
+
+
+def _taps(job: Job, h: Complex, spectrum: Complex, needs: Needs, refinable: bool) -> Iterator[Basis]:
+    """Taps on half bins; and on whole bins, or anywhere at all, where that could be smaller."""
+    link, search = job.link, job.effort.taps
+    profile, roomy = powers_of(spectrum).sum(axis=0), needs.max_taps > MAX_FREE_TAPS
+    if roomy and needs.max_bits == math.inf and filled_bins(link, profile, needs) > 1.5 * MAX_FREE_TAPS:
+        yield every_bin(link, h)
+        return
+    basis = free_taps(link, spectrum, profile, needs)
+    yield basis
+    short = basis.energy - basis.gains.sum() > needs.aim / 2 + needs.noise
+    if needs.max_taps > len(basis.gains) and (short or len(basis.gains) > 0.7 * link.subcarriers):
+        yield every_bin(link, h)
+    cramped = len(basis.gains) >= needs.max_taps
+    most = search.most_refined if needs.aim < search.refined_below or len(job.proposals) else _FEW_TAPS * (len(h) >= 8)
+    sparse = len(basis.gains) <= most
+    if refinable and (cramped or sparse):
+        space = workspace(link, len(h) // link.ports)
+        projector = Projector(link, space.view, space.intake, h.astype(np.complex64))
+        yield refined_taps(projector, h, needs, search, job.proposals)

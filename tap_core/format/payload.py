@@ -1,4 +1,4 @@
-"""Whole payloads: a scene, perhaps a remainder, and the end."""
+"""A payload's scene and its end, as Python calls them."""
 
 import numpy as np
 
@@ -7,7 +7,6 @@ from tap_core.errors import TapError
 from tap_core.format.coder import Coder, finish
 from tap_core.format.config import Config
 from tap_core.format.gains import Habits
-from tap_core.format.remainder import Remainder, code_body, code_head
 from tap_core.format.scene import CIRCLE, UPDATE, Scene, clear, correct, unwrapped
 from tap_core.format.syntax import code_scene
 from tap_core.link.steering import sum_rays
@@ -27,13 +26,14 @@ def write_empty(coder: Coder, config: Config, habits: Habits, scene: Scene, open
 
 
 @kernel
-def write(coder: Coder, config: Config, habits: Habits, scene: Scene, remainder: Remainder | None) -> int:
-    """Gives the payload's length, which may be more than `coder.data` could hold."""
-    scene.has_remainder = remainder is not None
-    code_scene(coder, config, habits, scene, True)
-    if remainder is not None:
-        code_head(coder, config.span, len(remainder.delays), remainder.step, remainder.fineness)
-        code_body(coder, config, remainder)
+def write_scene(coder: Coder, config: Config, habits: Items[Habits], scenes: Items[Scene], extended: bool) -> None:
+    scenes[0].extended = extended
+    code_scene(coder, config, habits[0], scenes[0], True)
+
+
+@refusing
+def end(coder: Coder) -> int:
+    """Gives the payload's length, which may be more than a writer's `coder.data` could hold."""
     return finish(coder)
 
 
@@ -41,9 +41,9 @@ def write(coder: Coder, config: Config, habits: Habits, scene: Scene, remainder:
 def read_scene(
     coder: Coder, config: Config, habits: Items[Habits], scenes: Items[Scene], kind: int, layers: int, apply: bool
 ) -> tuple[int, bool]:
-    """Parse a report's scene into scenes[0]. Gives its layers, and whether a remainder follows.
+    """Parse a report's scene into scenes[0]. Gives its layers, and whether more follows.
 
-    Unless it is to `apply` the report, it leaves the symbols as `write` takes them.
+    Unless it is to `apply` the report, it leaves the symbols as `write_scene` takes them.
     """
     scene = scenes[0]
     if kind == UPDATE:
@@ -51,12 +51,12 @@ def read_scene(
     else:
         clear(scene, kind, layers, (layers or config.rx) * config.pols)
     code_scene(coder, config, habits[0], scene, False)
-    if not scene.has_remainder:
+    if not scene.extended:
         finish(coder)
     if apply:
         correct(config, scene)
         _check_loudness(scene)
-    return scene.layers, bool(scene.has_remainder)
+    return scene.layers, bool(scene.extended)
 
 
 @inner
@@ -67,25 +67,6 @@ def _check_loudness(scene: Scene) -> None:
             loudness += abs(ray.gain[branch].real) + abs(ray.gain[branch].imag)
     if loudness * scene.scale > LOUDEST:
         raise TapError("the report is too loud for complex64: it is altered, or from another link")
-
-
-def read_remainder(coder: Coder, config: Config, branches: int) -> Remainder:
-    taps, step, fineness = _read_head(coder, config)
-    magnitudes, phases = np.zeros((2, taps, branches, config.rows, config.cols), np.int32)
-    remainder = Remainder(step, fineness, np.zeros(taps, np.int64), np.zeros(taps, np.int64), magnitudes, phases)
-    _read_body(coder, config, remainder)
-    return remainder
-
-
-@refusing
-def _read_head(coder: Coder, config: Config) -> tuple[int, float, int]:
-    return code_head(coder, config.span, 1, 1.0, 0)
-
-
-@refusing
-def _read_body(coder: Coder, config: Config, remainder: Remainder) -> None:
-    code_body(coder, config, remainder)
-    finish(coder)
 
 
 @kernel

@@ -6,25 +6,44 @@ from typing import NamedTuple
 import numpy as np
 
 from tap_core.errors import TapError
+from tap_core.format import remainder_1
 from tap_core.format.coder import Coder, CoderState
 from tap_core.format.config import Config
+from tap_core.format.extension import (
+    ALONE,
+    BESIDE_RAYS,
+    RAY_UPDATE,
+    TAP_UPDATE,
+    Extension,
+    Setting,
+    code_extension,
+    marked_as_tap_update,
+    open_tap_update,
+)
 from tap_core.format.gains import Habits
-from tap_core.format.payload import LOUDEST, read_remainder, read_scene, taps_of
-from tap_core.format.priors import config_of
-from tap_core.format.remainder import Remainder
-from tap_core.format.scene import PLAIN, UPDATE, Scene, freeze, thaw, unwrapped
+from tap_core.format.jumps import Jumps
+from tap_core.format.payload import end, read_scene, taps_of
+from tap_core.format.priors import config_of, extension_priors
+from tap_core.format.remainder import Anchor
+from tap_core.format.scene import CIRCLE, PLAIN, UPDATE, Scene, freeze, thaw
 from tap_core.format.syntax import OPENINGS
 from tap_core.format.taps import Taps
-from tap_core.format.versions import FORMAT
+from tap_core.format.tracked import UNTRACKED, Held, Tracked
+from tap_core.format.versions import EXTENSIONS, FORMAT
 from tap_core.link import Link
 from tap_core.simd.records import Box, blank
 
 
 class Symbols(NamedTuple):
-    """What `payload.write` needs to write a payload again."""
+    """What `writer.write` needs to write a payload again."""
 
     scene: bytes
-    remainder: Remainder | None
+    """Frozen; empty in an update of taps."""
+    setting: Setting
+    extension: Extension
+    counter: int = 0
+    holds_rays: bool = False
+    """These two open an update of taps."""
 
 
 class _Scratch(threading.local):
@@ -35,49 +54,128 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
-def read(link: Link, payload: bytes, memory: bytes = b"", report_format: int = FORMAT) -> tuple[Taps, bytes]:
-    """The taps, and what tracking must remember for the next update. An update needs the last report's `memory`."""
-    config = config_of(link, report_format)
-    scene, layers, remainder = _parse(link, config, payload, memory, apply=True)
-    taps = _taps(link, config, scene, layers)
-    if remainder is not None:
-        extra = remainder.amplitudes.reshape(-1, *taps.amplitudes.shape[1:])
-        if not np.abs(extra).sum(axis=0).max() < LOUDEST:
-            raise TapError("the report's remainder is too loud for complex64: it is altered, or from another link")
-        taps = taps._replace(
-            delays_s=np.concatenate([taps.delays_s, [unwrapped(delay) * link.period_s for delay in remainder.delays]]),
-            amplitudes=np.concatenate([taps.amplitudes, extra], dtype=np.complex64),
-        )
-    return taps, b"" if OPENINGS[payload[0]].kind == PLAIN else freeze(scene)
+def read(link: Link, payload: bytes, last: Tracked = UNTRACKED, report_format: int = FORMAT) -> tuple[Taps, Tracked]:
+    """The taps, and what tracking must remember for the next update. An update needs what the `last` report left."""
+    kind, config, scene = OPENINGS[payload[0]].kind, config_of(link, report_format), _scratch.scene
+    seams = last.seams if kind == UPDATE else ()
+    if kind == UPDATE and _updates_taps(payload, last, report_format):
+        return _read_tap_update(link, payload, last)
+    coder, layers, extended = _parse_scene(link, config, payload, last.scene, apply=True)
+    held = None
+    if extended and report_format < EXTENSIONS:
+        rays, (delays, extra) = _scene_taps(link, config), remainder_1.read(coder, config, scene.record.branches)
+        both = Held(np.append(rays.delays, delays), np.concatenate([rays.amplitudes, extra]), rays.anchor)
+        return both.taps(link, layers), UNTRACKED if kind == PLAIN else Tracked(freeze(scene))
+    if extended:
+        new_seams, skews, jumps, remainder = _parse_extension(coder, link, _setting_of(link, scene.record))
+        seams = seams if new_seams is None else new_seams
+        if jumps:
+            # They come last but act first. Nothing that is parsed depends on them.
+            _parse_scene(link, config, payload, jumped_scene(link, last.scene, jumps), apply=True)
+        scene.record.extended = 0  # or the encoder's next update of these rays would say so too
+        if remainder:
+            held = _scene_taps(link, config)._replace(skews=skews).with_remainder(link, remainder, update=False)
+    if held:
+        taps = held.taps(link, layers, seams)
+    else:
+        periods, amplitudes = taps_of(config, scene.items)
+        taps = Taps(link, periods * link.period_s, amplitudes, layers, link.centre, seams)
+    if kind == PLAIN:
+        return taps, UNTRACKED
+    held = None if layers else held
+    return taps, Tracked(b"" if held and not scene.record.ray_count else freeze(scene), held, seams)
 
 
-def remembered(link: Link, memory: bytes) -> Taps:
+def _read_tap_update(link: Link, payload: bytes, last: Tracked) -> tuple[Taps, Tracked]:
+    held = held_taps(link, last)
+    seams, _, jumps, remainder = _parse_tap_update(link, payload, last, held).extension
+    held = held.jumped(link, jumps) if jumps else held
+    held = held.with_remainder(link, remainder, update=True) if remainder else held
+    seams = last.seams if seams is None else seams
+    return held.taps(link, 0, seams), Tracked(b"", held, seams)
+
+
+def remembered(link: Link, scene: bytes) -> Taps:
     """The rays that tracking holds."""
-    thaw(memory, _scratch.scene)
-    return _taps(link, config_of(link), _scratch.scene, _scratch.scene.record.layers)
+    thaw(scene, _scratch.scene)
+    return _scene_taps(link, config_of(link)).taps(link, _scratch.scene.record.layers)
 
 
-def symbols(link: Link, payload: bytes, memory: bytes = b"") -> Symbols:
-    scene, _, remainder = _parse(link, config_of(link), payload, memory, apply=False)
-    return Symbols(freeze(scene), remainder)
+def held_taps(link: Link, last: Tracked) -> Held:
+    """What an update of taps starts from."""
+    if last.held:
+        return last.held
+    thaw(last.scene, _scratch.scene)
+    if _scratch.scene.record.layers:
+        raise TapError("the report updates taps that a precoder report does not leave: it is altered")
+    return _scene_taps(link, config_of(link))
 
 
-def _parse(
-    link: Link, config: Config, payload: bytes, memory: bytes, apply: bool
-) -> tuple[Box[Scene], int, Remainder | None]:
-    """The scene, which lasts until this thread's next call; its layers; and the remainder."""
-    scene, (kind, layers, _, _) = _scratch.scene, OPENINGS[payload[0]]
+def jumped_scene(link: Link, scene: bytes, jumps: Jumps) -> bytes:
+    """With each stream's gains multiplied by its jump."""
+    thaw(scene, _scratch.scene)
+    record = _scratch.scene.record
+    gains = jumps.gains(record.branches // link.pols, link.ports)[:, 0].repeat(link.pols)
+    np.asarray(record.rays)["gain"][: record.ray_count, : record.branches] *= gains
+    return freeze(_scratch.scene)
+
+
+def symbols(link: Link, payload: bytes, last: Tracked = UNTRACKED) -> Symbols:
+    if OPENINGS[payload[0]].kind == UPDATE and _updates_taps(payload, last, FORMAT):
+        return _parse_tap_update(link, payload, last, held_taps(link, last))
+    coder, _, extended = _parse_scene(link, config_of(link), payload, last.scene, apply=False)
+    setting = _setting_of(link, _scratch.scene.record)
+    extension = _parse_extension(coder, link, setting) if extended else Extension()
+    return Symbols(freeze(_scratch.scene), setting, extension)
+
+
+def tap_update(link: Link, last: Tracked, held: Held, counter: int, extension: Extension) -> Symbols:
+    setting = Setting(TAP_UPDATE, link.rx, held.jumps, held.anchor)
+    return Symbols(b"", setting, extension, counter, bool(last.scene))
+
+
+def _updates_taps(payload: bytes, last: Tracked, report_format: int) -> bool:
+    if report_format >= EXTENSIONS:
+        return not last.scene or marked_as_tap_update(payload)
+    if not last.scene:
+        raise TapError("the report has an older format than the one that it updates: start tracking afresh")
+    return False
+
+
+def _reading(payload: bytes) -> Coder:
+    return Coder(_scratch.state, np.frombuffer(bytearray(payload), np.uint8))
+
+
+def _parse_scene(link: Link, config: Config, payload: bytes, last: bytes, apply: bool) -> tuple[Coder, int, bool]:
+    """Into this thread's scene. Gives the coder, the layers, and whether more follows."""
+    scene, coder, (kind, layers, _, _) = _scratch.scene, _reading(payload), OPENINGS[payload[0]]
     if layers > min(link.rx, link.ports):
         raise TapError(
             f"the report has {layers} layers, more than {link} can carry: it is altered, or from another link"
         )
     if kind == UPDATE:
-        thaw(memory, scene)
-    coder = Coder(_scratch.state, np.frombuffer(bytearray(payload), np.uint8))
-    layers, has_remainder = read_scene(coder, config, _scratch.habits.items, scene.items, kind, layers, apply)
-    return scene, layers, read_remainder(coder, config, scene.record.branches) if has_remainder else None
+        thaw(last, scene)
+    return coder, *read_scene(coder, config, _scratch.habits.items, scene.items, kind, layers, apply)
 
 
-def _taps(link: Link, config: Config, scene: Box[Scene], layers: int) -> Taps:
-    delays, amplitudes = taps_of(config, scene.items)
-    return Taps(link, delays * link.period_s, amplitudes, layers, link.centre)
+def _parse_tap_update(link: Link, payload: bytes, last: Tracked, held: Held) -> Symbols:
+    coder = _reading(payload)
+    found = tap_update(link, last, held, open_tap_update(coder, False, 0, bool(last.scene)), Extension())
+    return found._replace(extension=_parse_extension(coder, link, found.setting))
+
+
+def _parse_extension(coder: Coder, link: Link, setting: Setting) -> Extension:
+    extension = code_extension(coder, link, setting, extension_priors(), Extension())[0]
+    end(coder)
+    return extension
+
+
+def _setting_of(link: Link, scene: Scene) -> Setting:
+    place = RAY_UPDATE if scene.kind == UPDATE else BESIDE_RAYS if scene.ray_count else ALONE
+    return Setting(place, int(scene.branches) // link.pols)
+
+
+def _scene_taps(link: Link, config: Config) -> Held:
+    periods, amplitudes = taps_of(config, _scratch.scene.items)
+    delays = (periods * CIRCLE).astype(np.int64) % CIRCLE
+    return Held(delays, amplitudes.astype(complex), Anchor(int(delays[0]) if len(delays) else 0))

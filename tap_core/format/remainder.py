@@ -1,107 +1,201 @@
-"""The remainder: taps whose amplitudes are coded beam by beam, for what rays describe badly."""
+"""The remainder: taps with an amplitude at every antenna, for what rays describe badly.
+
+Its coefficients are those of an orthonormal basis, so their errors simply add up. Over the tones, that basis is the
+taps', made orthogonal in order of their distance from the first. Over the antennas it is theirs or their DFT beams',
+turned by the first rows.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
+import scipy.linalg
 
 from tap_core.arrays import Complex, Floats, Ints
 from tap_core.errors import TapError
-from tap_core.format.coder import Coder, class_of, number, uniform
-from tap_core.format.config import Config
-from tap_core.format.contexts import ABSENT, BEAM_BY_EARLIER, BEAM_BY_MEAN, BEAM_BY_NEIGHBOURS, REMAINDER_HEAD
-from tap_core.format.gains import around, code_magnitude
-from tap_core.format.lattices import MAX_POINTS, phase_points
-from tap_core.format.places import FIRST_TAP, code_delay, gap_place
-from tap_core.format.scene import polar
-from tap_core.format.syntax import code_size
-from tap_core.simd.jit import inline, inner, kernel
+from tap_core.format.coder import Coder, class_of, decide, number, signed, uniform
+from tap_core.format.coefficients import code_coefficients, mirror_of, new_model, pivot_of, reflect, retire
+from tap_core.format.contexts import ABSENT
+from tap_core.format.extension_contexts import GAP_BY_LAST, GAP_BY_LATTICE, GAP_BY_MEAN, HEAD, SIDE
+from tap_core.format.lattices import MAX_POINTS
+from tap_core.format.scene import CIRCLE
+from tap_core.link import Link
+from tap_core.simd.jit import inline, kernel, refusing
 
-MAX_FINENESS = 15
-MAX_COARSENESS = 63
-STEP_POINTS = 256
+MAX_FINENESS, MAX_UPDATE_FINENESS = 15, 1
+MAX_FREE_TAPS = 256
+"""Taps between the bins have to be made orthogonal, which takes time."""
+RANK = 12
+"""How many rows turn the axes, in a remainder of low rank."""
+RIDGE = 2.0**-20
+"""Added to AᴴA, so that its condition number stays under 2²⁸ whatever the delays."""
+LEAST_OCTAVE, OCTAVES = -104, 223
 
 
 class Remainder(NamedTuple):
-    """Taps in order of delay. Tap k's step is step·2^(coarseness[k]/4)."""
-
-    step: float
     fineness: int
     """Delays lie on a lattice of span·2^fineness points."""
-    delays: Ints
-    coarseness: Ints
-    magnitudes: Ints
-    """[tap, branch, row, col], over the panel's DFT beams."""
-    phases: Ints
+    first: int
+    """The first tap's point."""
+    offsets: Ints
+    """[tap]: the points from the first tap. On each side of it, they move outwards."""
+    beams: bool
+    low_rank: bool
+    step_index: int
+    """The step is 2^(step_index / `step_points`)."""
+    values: Ints
+    """int32 [tap, antenna, real or imaginary], in steps."""
 
     @property
-    def amplitudes(self) -> Complex:
-        """[tap, branch, row, col], over the panel's sites."""
-        beams = _beams(self.magnitudes, self.phases, self.step * 2 ** (self.coarseness / 4))
-        return np.asarray(scipy.fft.ifft2(beams, norm="forward", overwrite_x=True))
+    def octave(self) -> int:
+        return self.step_index // step_points(self.values.size // 2)
+
+    def delays(self, span: int) -> Ints:
+        points = span << self.fineness
+        return (self.first + self.offsets) % points * CIRCLE // points
+
+    def amplitudes(self, link: Link) -> Complex:
+        """complex128 [tap, stream, port]"""
+        step = 2 ** (self.step_index / step_points(self.values.size // 2))
+        rows = _unreflected(self.values, RANK * self.low_rank, step)
+        if self.beams:
+            rows = scipy.fft.ifft2(rows.reshape(-1, link.rows, link.cols), norm="ortho").reshape(rows.shape)
+        if self.fineness:
+            rows = scipy.linalg.blas.ztrsm(1, gram_factor(link, self.offsets / (link.span << self.fineness)), rows)
+        return rows.reshape(len(rows), -1, link.ports)
+
+
+class Anchor(NamedTuple):
+    """Where the last tracked remainder began, and its step: the next is coded from there."""
+
+    delay: int = 0
+    octave: int | None = None
+
+
+def step_points(entries: int) -> int:
+    """Steps an octave: the more entries, the more bits hang on meeting the target exactly."""
+    return 4 << min(max(entries.bit_length() - 1, 0) // 2, 5)
+
+
+def gram_factor(link: Link, delays: Floats) -> Complex:
+    """The upper R of RᴴR = AᴴA + RIDGE·I, as a mean over tones. `delays` are in periods."""
+    tones = conjugate_tones(link.positions, delays)
+    gram = scipy.linalg.blas.zherk(1 / link.subcarriers, tones.T, trans=0)
+    gram[np.diag_indices(len(gram))] += RIDGE
+    return np.asarray(scipy.linalg.lapack.zpotrf(gram, overwrite_a=True)[0])
 
 
 @kernel
-def _beams(magnitudes: Ints, phases: Ints, steps: Floats) -> Complex:
-    beams = np.empty(magnitudes.shape, np.complex128)
-    for index in np.ndindex(magnitudes.shape):
-        beams[index] = steps[index[0]] * polar(magnitudes[index], phases[index])
-    return beams
+def conjugate_tones(positions: Ints, delays: Floats) -> Complex:
+    """[subcarrier, tap]: Aᴴ, transposed, in double precision."""
+    tones = np.empty((len(positions), len(delays)), np.complex128)
+    turn, now = np.exp(2j * np.pi * delays), np.exp(2j * np.pi * delays * positions[0])
+    place = positions[0]
+    for tone in range(len(positions)):
+        while place < positions[tone]:
+            place += 1
+            for tap in range(len(delays)):
+                now[tap] *= turn[tap]
+        for tap in range(len(delays)):
+            tones[tone, tap] = now[tap]
+    return tones
 
 
-@inner
-def code_head(coder: Coder, span: int, taps: int, step: float, fineness: int) -> tuple[int, float, int]:
-    taps = 1 + number(coder, taps - 1, (REMAINDER_HEAD, 0), ABSENT, ABSENT)
-    fineness = uniform(coder, fineness, MAX_FINENESS + 1)
-    if taps > span or span << fineness > MAX_POINTS:
-        raise TapError("the report's remainder is larger than its link allows: it is altered, or from another link")
-    return taps, code_size(coder, step, STEP_POINTS), fineness
-
-
-@inner
-def code_body(coder: Coder, config: Config, remainder: Remainder) -> None:
-    taps, points = len(remainder.delays), config.span << remainder.fineness
-    after, octave, coarseness, mean = 0, FIRST_TAP, 0, 0
+@kernel
+def _unreflected(values: Ints, rank: int, step: float) -> Complex:
+    taps, antennas, _ = values.shape
+    rows, mirrors = np.empty((taps, antennas), np.complex128), np.zeros((min(rank, taps), antennas), np.complex128)
+    order, free = np.arange(antennas), antennas
     for tap in range(taps):
-        place = gap_place(tap, taps)
-        after, octave = code_delay(coder, config.span, remainder.delays[tap], points, after, octave, 0, place)
-        by_lattice = (REMAINDER_HEAD + 1 + (remainder.fineness > 0), 0)
-        coarseness = number(coder, remainder.coarseness[tap], by_lattice, ABSENT, ABSENT)
-        if coarseness > MAX_COARSENESS:
-            raise TapError("the report holds an impossible step: it is altered, or from another link")
-        remainder.delays[tap], remainder.coarseness[tap] = after, coarseness
-        mean = _code_tap(coder, remainder.magnitudes, remainder.phases, tap, mean)
+        for column in range(antennas):
+            rows[tap, column] = step * complex(values[tap, column, 0], values[tap, column, 1])
+        pivot = pivot_of(values[tap], order, free) if tap < rank else -1
+        if pivot >= 0:
+            mirror_of(values[tap], order, free, pivot, mirrors[tap])
+            free = retire(order, free, pivot)
+    for tap in range(len(mirrors) - 1, -1, -1):
+        reflect(rows[tap + 1 :], mirrors[tap])
+    return rows
 
 
-@inner
-def _code_tap(coder: Coder, magnitudes: Ints, phases: Ints, tap: int, mean: int) -> int:
-    """`mean` is a running mean of the magnitudes, in 256ths."""
-    _, branches, rows, cols = magnitudes.shape
-    for branch in range(branches):
-        beams = magnitudes[tap, branch]
-        for row in range(rows):
-            for col in range(cols):
-                left = 256 * beams[row, col - 1] if col else mean
-                above = 256 * beams[row - 1, col] if row else left
-                earlier = mean
-                if branch or tap:
-                    earlier = 256 * (
-                        magnitudes[tap, branch - 1, row, col] if branch else magnitudes[tap - 1, 0, row, col]
-                    )
-                magnitude = code_magnitude(
-                    coder,
-                    beams[row, col],
-                    _expecting(BEAM_BY_NEIGHBOURS, (left + above) >> 1),
-                    _expecting(BEAM_BY_EARLIER, earlier),
-                    _expecting(BEAM_BY_MEAN, mean),
-                )
-                beams[row, col] = magnitude
-                phases[tap, branch, row, col] = uniform(coder, phases[tap, branch, row, col], phase_points(magnitude))
-                mean += (256 * magnitude - mean) >> 3
-    return mean
+def code_remainder(
+    coder: Coder, link: Link, streams: int, anchor: Anchor | None, given: Remainder | None
+) -> tuple[Remainder, Ints]:
+    """Write `given`, or read one. Only an update of taps has an `anchor`. Also gives the sizes that were expected."""
+    antennas, sites = streams * link.ports, link.rows * link.cols
+    form = (len(given.offsets), given.fineness, int(given.beams), int(given.low_rank)) if given else (1, 0, 0, 0)
+    taps, fineness, beams, low_rank = _code_form(coder, form, link.span, sites, antennas, anchor is not None)
+    offsets, values = (
+        (given.offsets, given.values) if given else (np.zeros(taps, np.int64), np.zeros((taps, antennas, 2), np.int32))
+    )
+    delay, octave = anchor or Anchor()
+    points, update = link.span << fineness, int(anchor is not None)
+    start = (delay * points + CIRCLE // 2) // CIRCLE
+    first = _code_delays(coder, given.first if given else 0, offsets, start, points, fineness, update)
+    step = given.step_index if given else 0
+    step = _code_step(coder, step, step_points(taps * antennas), octave is not None, octave or 0)
+    expected = np.empty((taps, antennas), np.int32)
+    code_coefficients(coder, values, offsets, RANK * low_rank, (link.cols, sites), new_model(antennas), expected)
+    return Remainder(fineness, first, offsets, bool(beams), bool(low_rank), step, values), expected
+
+
+@refusing
+def _code_form(
+    coder: Coder, form: tuple[int, int, int, int], span: int, sites: int, antennas: int, update: bool
+) -> tuple[int, int, int, int]:
+    taps, fineness, beams, low_rank = form
+    taps = 1 + number(coder, taps - 1, (HEAD + update, 0), ABSENT, ABSENT)
+    fineness = number(coder, fineness, (HEAD + 2 + update, 0), ABSENT, ABSENT)
+    finest = MAX_UPDATE_FINENESS if update else MAX_FINENESS
+    if fineness > finest or span << fineness > MAX_POINTS or taps > (min(span, MAX_FREE_TAPS) if fineness else span):
+        raise TapError("the report's remainder is larger than its link allows: it is altered, or from another link")
+    beams = int(sites > 1 and decide(coder, beams != 0, 0, (HEAD + 4, 0), ABSENT, ABSENT))
+    low_rank = int(antennas > 1 and taps > 1 and decide(coder, low_rank != 0, 1, (HEAD + 4, 0), ABSENT, ABSENT))
+    return taps, fineness, beams, low_rank
+
+
+@refusing
+def _code_delays(coder: Coder, first: int, offsets: Ints, start: int, points: int, fineness: int, update: int) -> int:
+    """Fills in `offsets`, and gives the first tap's point."""
+    finer = 2 * max(fineness - 1, 0)
+    apart = (first - start + points // 2) % points - points // 2
+    first = (start + signed(coder, apart, (HEAD + 5 + update, finer), ABSENT, ABSENT)) % points
+    after = before = side = 0
+    last, mean = 1 << fineness >> 1, 16 << fineness >> 1
+    for tap in range(1, len(offsets)):
+        lead = min(class_of(abs(after - before) << 1 >> fineness), 7)
+        side = int(decide(coder, offsets[tap] < 0, lead + 8 * (after < before), (SIDE + side, 0), ABSENT, ABSENT))
+        gap = abs(offsets[tap]) - (before if side else after) - 1
+        # The side that lags has further to go, since taps come in order of distance.
+        least = max((after - before if side else before - after) - 1, 0)
+        gap = least + number(
+            coder,
+            gap - least,
+            (GAP_BY_LAST + _bins(last, fineness) if not least else GAP_BY_LAST + 7, finer),
+            (GAP_BY_MEAN + _bins(mean >> 3, fineness), finer),
+            (GAP_BY_LATTICE + min(fineness, 3), finer),
+        )
+        last = gap - least
+        mean += (16 * min(last, 16 << fineness) - mean) >> 2
+        after, before = (after, before + gap + 1) if side else (after + gap + 1, before)
+        if after + before >= points:
+            raise TapError("the report's taps go more than once around: it is altered, or from another link")
+        offsets[tap] = -before if side else after
+    return first
 
 
 @inline
-def _expecting(first_row: int, expected: int) -> tuple[int, int]:
-    """A context from an expected magnitude in 256ths. Small ones get rows of their own."""
-    return around(first_row + min(class_of(expected >> 5), 14) // 2, class_of((expected + 128) >> 8))
+def _bins(gap: int, fineness: int) -> int:
+    return min(class_of(gap << 1 >> fineness), 6)
+
+
+@refusing
+def _code_step(coder: Coder, index: int, points: int, follows: bool, last: int) -> int:
+    octave = index // points
+    if follows:
+        octave = last + signed(coder, octave - last, (HEAD + 7, 0), ABSENT, ABSENT)
+    else:
+        octave = LEAST_OCTAVE + uniform(coder, octave - LEAST_OCTAVE, OCTAVES)
+    if not 0 <= octave - LEAST_OCTAVE < OCTAVES:
+        raise TapError("the report holds an impossible step: it is altered, or from another link")
+    return octave * points + uniform(coder, index % points, points)

@@ -70,7 +70,7 @@ class Scene(Record):
     turn: int
     last_shift: int
     last_turn: int
-    has_remainder: int
+    extended: int
     old_taps: int
     old_rays: int
     tap_count: int
@@ -105,7 +105,7 @@ def copy_scene(source: Scene, target: Scene) -> None:
         source.layers,
         source.branches,
     )
-    target.counter, target.age, target.has_remainder = source.counter, source.age, source.has_remainder
+    target.counter, target.age, target.extended = source.counter, source.age, source.extended
     target.step, target.step_change = source.step, source.step_change
     target.shift, target.last_shift = source.shift, source.last_shift
     target.turn, target.last_turn = source.turn, source.last_turn
@@ -123,7 +123,7 @@ def copy_scene(source: Scene, target: Scene) -> None:
 @inner
 def clear(scene: Scene, kind: int, layers: int, branches: int) -> None:
     scene.kind, scene.layers, scene.branches, scene.scale = kind, layers, branches, 1.0
-    scene.age = scene.step = scene.step_change = scene.has_remainder = scene.rotation_count = 0
+    scene.age = scene.step = scene.step_change = scene.extended = scene.rotation_count = 0
     scene.shift = scene.turn = scene.last_shift = scene.last_turn = 0
     scene.old_taps = scene.old_rays = scene.tap_count = scene.ray_count = 0
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tap_core.errors import TapError
 from tap_core.format.changes import code_changes
-from tap_core.format.coder import Coder, code_share, decide, number, start, uniform
+from tap_core.format.coder import ONE, Coder, code_share, decide, number, start, uniform, weighted_bit
 from tap_core.format.config import Config
 from tap_core.format.contexts import (
     ABSENT,
@@ -37,6 +37,7 @@ from tap_core.format.scene import (
     pair_count,
     weight_of,
 )
+from tap_core.format.versions import EXTENSIONS
 from tap_core.simd.jit import inner
 
 MAX_LAYERS = 4
@@ -48,6 +49,8 @@ SCALE_EXTENT = 600
 _KINDS = np.array([PLAIN] * 5 + [KEY] * 5 + [UPDATE])
 _KIND_EDGES = np.cumsum([0, 80, 80, 12, 2, 2, 8, 4, 1, 1, 1, 64])
 """The first byte's values, shared out by kind and then by layers. An update has its scene's layers."""
+UPDATE_BYTES = int(_KIND_EDGES[-2]), int(_KIND_EDGES[-1])
+TAP_UPDATE_CHANCE = ONE // 64
 
 
 class Opening(NamedTuple):
@@ -81,6 +84,8 @@ def code_scene(coder: Coder, config: Config, habits: Habits, scene: Scene, writi
             weights[row, column] = priors[row, column]
     coder.state.rate = config.rate
     if scene.kind == UPDATE:
+        if config.format >= EXTENSIONS:
+            weighted_bit(coder, False, TAP_UPDATE_CHANCE)
         code_changes(coder, config, scene)
         if not writing:
             coast(config, scene)
@@ -94,7 +99,7 @@ def code_scene(coder: Coder, config: Config, habits: Habits, scene: Scene, writi
         _code_rotations(coder, config, scene)
         if not scene.layers:
             _code_scale(coder, scene)
-    scene.has_remainder = decide(coder, scene.has_remainder != 0, 1 + (scene.ray_count > 0), (FLAGS, 0), ABSENT, ABSENT)
+    scene.extended = decide(coder, scene.extended != 0, 1 + (scene.ray_count > 0), (FLAGS, 0), ABSENT, ABSENT)
 
 
 @inner

@@ -7,6 +7,7 @@ import numpy as np
 
 from tap_core.arrays import Complex, Floats, Ints, as_array
 from tap_core.errors import TapError
+from tap_core.format.distortion import Seams, Skews, seam_response
 from tap_core.format.radio import Correction, correction_of
 from tap_core.format.rebuild import rebuild
 from tap_core.format.stand_ins import with_stand_ins
@@ -19,8 +20,9 @@ MAX_REBUILT_TONES = 65536
 class Taps(NamedTuple):
     """h[stream, port, n] = Σ_tap amplitudes[tap, stream, port]·exp(−j2π·f[n]·delays_s[tap])
 
-    where f[n] = (link.indices[n] − centre)·link.spacing_hz. On a calibrated link that is the ideal array's channel,
-    and `rebuild` passes it through the radio.
+    where f[n] = (link.indices[n] − centre)·link.spacing_hz. That is then turned at any `seams`, and each chain is
+    delayed by its own `skews`. On a calibrated link it is the ideal array's channel, which `rebuild` passes through
+    the radio.
     """
 
     link: Link
@@ -30,6 +32,8 @@ class Taps(NamedTuple):
     layers: int
     """0 if the report is of the channel itself."""
     centre: int
+    seams: Seams = ()
+    skews: Skews | None = None
 
     def rebuild(self, subcarriers: Sequence[float] | Floats | Ints | None = None) -> Complex:
         """complex64 [stream, port, subcarrier], on the link's subcarriers or on any other indices, whole or not.
@@ -50,12 +54,17 @@ class Taps(NamedTuple):
 
     def streams(self, indices: Floats | None = None) -> Complex:
         """A·X̂ as it is, before a precoder report's rows are turned into eigenbeams."""
-        link = self.link
-        frequencies = ((link.indices if indices is None else indices) - self.centre) * link.spacing_hz
-        if link.calibration is None:
-            return rebuild(frequencies, self.delays_s, self.amplitudes)
-        radio = correction_of(link) if indices is None else Correction(link.calibration, indices * link.spacing_hz)
-        return radio.filtered(rebuild(frequencies, self.delays_s, radio.coupled(self.amplitudes)))
+        link, tones = self.link, self.link.indices if indices is None else indices
+        frequencies, radio = (tones - self.centre) * link.spacing_hz, None
+        if link.calibration:
+            radio = correction_of(link) if indices is None else Correction(link.calibration, tones * link.spacing_hz)
+        coupled_first = radio and not self.skews
+        rows = rebuild(frequencies, self.delays_s, radio.coupled(self.amplitudes) if coupled_first else self.amplitudes)
+        if self.skews:
+            rows *= self.skews.response(link, (tones - self.centre) / link.stride)
+        if self.seams:
+            rows *= seam_response(link, self.seams, tones)
+        return rows if radio is None else radio.filtered(rows) if coupled_first else radio.apply(rows)
 
 
 def checked_subcarriers(subcarriers: Sequence[float] | Floats | Ints) -> Floats:

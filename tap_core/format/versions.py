@@ -7,3 +7,6 @@ FORMAT = 2
 FORMATS = range(1, FORMAT + 1)
 RELEASED = (1,)
 """Their syntax and their priors never change."""
+
+EXTENSIONS = 2
+"""An extension follows the scene in place of format 1's remainder, and an update may be of taps."""

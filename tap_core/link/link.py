@@ -156,7 +156,7 @@ class Link:
         """How many tones that even grid has."""
         return int(self.indices[-1] - self.indices[0]) // self.stride + 1
 
-    @property
+    @cached_property
     def places(self) -> Ints:
         """Each subcarrier's place on that grid, counted from the first."""
         places: Ints = (self.indices - self.indices[0]) // self.stride

@@ -1,32 +1,23 @@
 """Choosing a remainder's taps.
 
-The snapshot is scaled to unit energy, summed over antennas.
+The snapshot h [antenna, subcarrier] is scaled to unit energy, as a mean over tones and a sum over antennas.
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
+import scipy.linalg
 
 from tap_core.arrays import Complex, Floats, Ints
-from tap_core.format.lattices import MAX_POINTS
-from tap_core.format.remainder import MAX_FINENESS
-from tap_core.format.scene import CIRCLE
+from tap_core.format.remainder import MAX_FREE_TAPS, RIDGE, gram_factor
 from tap_core.link import Link
-from tap_core.rays.goal import error_behind
-from tap_core.remainder.projection import Projector, Solution
+from tap_core.remainder.selection import pick_taps
 
-_MOST_FREE_TAPS = 96
-_BITS_A_BEAM = 1.5
-
-
-class TapSearch(NamedTuple):
-    """How hard to look for free taps."""
-
-    refine_steps: int
-    exchanges: int
-    """Times that the least useful tap is traded for another, once `max_taps` is reached."""
+_MOST_CANDIDATES = 768
+_FILL_ROUNDS = 8
 
 
 class Needs(NamedTuple):
@@ -35,96 +26,119 @@ class Needs(NamedTuple):
     noise: float
     max_taps: int
     max_bits: float
-    search: TapSearch
+    """For the whole report."""
+    spent: int
+    """About how many of them go to the rest of it."""
+
+    def noise_peak(self, antennas: int, tones: int) -> float:
+        """The energy that noise alone seldom reaches in a tap."""
+        return self.noise / (antennas * tones) * (antennas + 4 * math.sqrt(antennas) + 6)
 
 
-class Basis(NamedTuple):
-    """Taps on a lattice, with their amplitudes unquantised."""
+class Rows(NamedTuple):
+    """Taps in the order in which they are sent, and their coefficients."""
 
     fineness: int
-    indices: Ints
-    beams: Complex
-    """[tap, branch, row, col]"""
-    factor: Complex
-    """Upper R of AᴴA = RᴴR; empty if the taps are orthogonal."""
+    first: int
+    offsets: Ints
+    coefficients: Complex
+    """[tap, antenna]"""
     residual: float
 
 
-def choose_bases(projector: Projector, needs: Needs, proposals: Floats) -> list[Basis]:
-    """Free taps, every bin, or both: whichever could be the smaller."""
-    link = projector.link
-    most = min(needs.max_taps, _MOST_FREE_TAPS, link.subcarriers // 2)
-    bins = _every_bin(link, projector.h, needs.max_taps) if needs.max_taps > most else None
-    # Free taps gain little where the energy is spread evenly over that many bins.
-    if bins and needs.max_bits == math.inf and _filled_bins(bins, needs) > most / 2:
-        return [bins]
-    solution, enough = _free_taps(projector, needs, proposals[: most // 2 + 1], most)
-    bases = [_on_lattice(projector, solution, needs)]
-    if bins and (not enough or len(solution.delays) > link.span // 4):
-        bases.append(bins)
-    return bases
+class Basis(NamedTuple):
+    """Taps on a lattice, the most useful first. Any number of them may be sent."""
+
+    fineness: int
+    points: Ints
+    gains: Floats
+    """The energy that each removes."""
+    spectrum: Complex
+    """AᴴH [tap, antenna]"""
+    energy: float = 1.0
+
+    def rows(self, link: Link, count: int) -> Rows:
+        lattice, first = link.span << self.fineness, int(self.points[0])
+        offsets = (self.points[:count] - first + lattice // 2) % lattice - lattice // 2
+        order = np.argsort(np.abs(offsets), kind="stable")
+        offsets, rows = offsets[order], self.spectrum[order].astype(np.complex128)
+        if not self.fineness:
+            return Rows(0, first, offsets, rows, float(self.gains[count:].sum()))
+        factor = gram_factor(link, offsets / lattice)
+        rows = scipy.linalg.blas.ztrsm(1, factor, rows, trans_a=2)
+        taken = _energy(rows) + RIDGE * _energy(scipy.linalg.blas.ztrsm(1, factor, rows))
+        return Rows(self.fineness, first, offsets, np.ascontiguousarray(rows), max(self.energy - taken, 0.0))
 
 
-def _filled_bins(bins: Basis, needs: Needs) -> float:
-    """Over how many bins the channel's energy is spread, were it spread evenly."""
-    energies = (np.abs(bins.beams) ** 2).sum(axis=(1, 2, 3))
-    energies = np.maximum(energies / energies.sum() - needs.noise / len(energies), 0)
-    return float(energies.sum() ** 2 / (energies @ energies + 1e-30))
+def _energy(x: Complex) -> float:
+    flat = x.ravel("K")
+    return float(np.vdot(flat, flat).real)
 
 
-def _free_taps(projector: Projector, needs: Needs, proposals: Floats, most: int) -> tuple[Solution, bool]:
-    """Add taps until the next is not worth its beams' bits. Also tells whether `most` taps allowed that."""
-    antennas, tones = projector.h.shape
-    gain_noise = needs.noise / (antennas * tones)
-    delays = proposals if len(proposals) else projector.peaks(projector.h, min(most, 3))[0]
-    while True:
-        solution = projector.refine(projector.solve(delays), needs.search.refine_steps)
-        count, error = len(delays), error_behind(solution.residual, needs.noise, needs.noise * len(delays) / tones)
-        projector.ridge = max(1e-2 * max(solution.residual, needs.aim) / count, 1e-9)
-        more, peak = projector.peaks(solution.left, max(min(count // 4 + 1, most - count), 1))
-        # Reverse water-filling: what is left of the aim is spread over the beams that are coded.
-        if peak < max((needs.aim - error) / count, gain_noise * (antennas + 4 * math.sqrt(antennas) + 6)):
-            return solution, True
-        if count * (_BITS_A_BEAM * antennas / 4 + 12) > needs.max_bits:
-            return solution, True
-        if count >= most:
-            rounds = 0 if most < needs.max_taps else needs.search.exchanges
-            return projector.exchange(projector.refine(solution, rounds * 2), rounds), False
-        delays = np.append(solution.delays, more)
+def delay_spectrum(link: Link, h: Complex, fineness: int) -> Complex:
+    """AᴴH [antenna, point] on a whole lattice."""
+    spread = np.zeros((len(h), link.span << fineness), h.dtype)
+    if link.span == link.subcarriers:
+        middle = link.span // 2
+        spread[:, : link.span - middle], spread[:, -middle:] = h[:, middle:], h[:, :middle]
+    else:
+        spread[:, link.positions] = h
+    spectrum = scipy.fft.ifft(spread, norm="forward", overwrite_x=True)
+    spectrum *= 1 / link.subcarriers
+    return np.asarray(spectrum)
 
 
-def _on_lattice(projector: Projector, solution: Solution, needs: Needs) -> Basis:
-    link = projector.link
-    # Rounding a unit tap's delay to 1/points adds (2π)²·variance / (12·points²) of error.
-    error = 0.01 * max(needs.aim, solution.residual - needs.noise)
-    points = math.sqrt(np.var(link.positions) * math.pi**2 / 3 / error)
-    finest = min(MAX_FINENESS, int(math.log2(MAX_POINTS / link.span)))
-    fineness = min(max(math.ceil(math.log2(points / link.span)), 1), finest)
-    lattice = link.span << fineness
-    # Quantising starts from the last tap, so the strong ones, first here, can make up for the others.
-    order = np.argsort(-np.linalg.norm(solution.amplitudes, axis=1), kind="stable")
-    indices = np.array(list(dict.fromkeys(np.rint(solution.delays[order] * lattice).astype(np.int64) % lattice)))
-    final = projector.solve(indices * CIRCLE // lattice / CIRCLE)
-    amplitudes = final.amplitudes
-    if needs.aim < 1e-6:
-        # The spectrum is good to about 1e-6 of what it is taken of, so take it of what is left.
-        again = Projector(link, projector.view, projector.intake, final.left)
-        again.ridge = projector.ridge
-        final = again.solve(final.delays)
-        amplitudes = amplitudes + final.amplitudes
-    factor = np.ascontiguousarray(np.linalg.cholesky(final.gram).conj().T)
-    return Basis(fineness, indices, _beams(link, amplitudes), factor, final.residual)
+def powers_of(spectrum: Complex) -> Floats:
+    return np.asarray(spectrum.real**2 + spectrum.imag**2)
 
 
-def _every_bin(link: Link, h: Complex, max_taps: int) -> Basis:
-    spread = np.zeros((link.span, len(h)), np.complex128)
-    spread[link.positions] = h.T
-    amplitudes = scipy.fft.ifft(spread, axis=0, overwrite_x=True)
-    energies = (np.abs(amplitudes) ** 2).sum(axis=1)
-    order = np.argsort(-energies, kind="stable")
-    residual = float(energies[order[max_taps:]].sum()) * link.span / link.subcarriers
-    return Basis(0, order[:max_taps], _beams(link, amplitudes[order[:max_taps]]), np.zeros((0, 0), complex), residual)
+@lru_cache(maxsize=16)
+def _overlaps(link: Link) -> Complex:
+    return delay_spectrum(link, np.ones((1, link.subcarriers), complex), 1)[0]
 
 
-def _beams(link: Link, amplitudes: Complex) -> Complex:
-    return np.asarray(scipy.fft.fft2(amplitudes.reshape(len(amplitudes), -1, link.rows, link.cols), norm="forward"))
+def water_level(energies: Floats, allowed: float) -> float:
+    """The θ at which Σ min(energy, θ) is what is allowed."""
+    rising = np.sort(energies)
+    return float(((allowed - np.cumsum(rising) + rising) / np.arange(len(rising), 0, -1)).max())
+
+
+def _level(link: Link, profile: Floats, needs: Needs) -> float:
+    """The water level of a `profile` over half bins."""
+    share = link.subcarriers / len(profile)
+    return water_level(profile * share, needs.aim + needs.noise) / share
+
+
+def filled_bins(link: Link, profile: Floats, needs: Needs) -> float:
+    """About how many taps it takes to cover all of the profile that is worth bits."""
+    level = max(_level(link, profile, needs), 2 * needs.noise / link.subcarriers)
+    return np.count_nonzero(profile > level) * link.subcarriers / len(profile)
+
+
+def free_taps(link: Link, spectrum: Complex, profile: Floats, needs: Needs) -> Basis:
+    """The best taps on half bins. `profile` is the power of their `spectrum`, summed over antennas."""
+    noise_peak = needs.noise_peak(len(spectrum), link.subcarriers)
+    # A point between two strong ones can be useful however weak it is.
+    around = np.maximum(profile, np.maximum(np.append(profile[1:], profile[0]), np.append(profile[-1], profile[:-1])))
+    count = np.count_nonzero(around > max(0.2 * _level(link, profile, needs), 0.7 * noise_peak))
+    count = min(max(count, 8), _MOST_CANDIDATES, len(around))
+    points = np.argpartition(-around, count - 1)[:count]
+    most = int(min(needs.max_taps, MAX_FREE_TAPS, link.subcarriers, count, 1 + needs.max_bits / 8))
+    candidates, excess = np.ascontiguousarray(spectrum[:, points], np.complex128), 1 - needs.noise - needs.aim
+    picks, gains = pick_taps(candidates, points, _overlaps(link), most, excess, noise_peak)
+    return Basis(1, points[picks], gains, candidates[:, picks].T)
+
+
+def every_bin(link: Link, h: Complex) -> Basis:
+    """The grid's own DFT. Gaps are filled so that they spread as little as may be over the bins."""
+    spread = np.zeros((len(h), link.span), h.dtype)
+    spread[:, link.positions] = h
+    for _ in range(_FILL_ROUNDS if link.span > link.subcarriers else 0):
+        bins = scipy.fft.ifft(spread)
+        profile = powers_of(bins).sum(axis=0)
+        spread = scipy.fft.fft(bins * (profile / (profile + np.median(profile) + 1e-30)))
+        spread[:, link.positions] = h
+    bins = scipy.fft.ifft(spread)
+    gains = powers_of(bins).sum(axis=0, dtype=float)
+    order = np.argsort(-gains, kind="stable")
+    return Basis(0, order, gains[order], bins.T[order], float(gains.sum()))

@@ -4,18 +4,24 @@ For given delays the amplitudes are X̂ = (AᴴA + λI)⁻¹AᴴH. The delays mo
 and new ones come from the peaks of what is left.
 """
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
+import scipy.linalg
 
 from tap_core.arrays import Complex, Floats
 from tap_core.delays.grid import overlap_series
 from tap_core.delays.spectrum import fill_spectrum, locate, slope_at, value_at
 from tap_core.delays.view import Intake, View
+from tap_core.format.lattices import MAX_POINTS
 from tap_core.format.rebuild import rebuild
+from tap_core.format.remainder import MAX_FINENESS, conjugate_tones, gram_factor
 from tap_core.link import Link
+from tap_core.rays.goal import error_behind
+from tap_core.remainder.basis import Basis, Needs, powers_of
 from tap_core.simd.jit import kernel
 from tap_core.simd.lanes import WIDTH, store
 from tap_core.simd.power import frozen_rows, mean_power
@@ -24,6 +30,21 @@ _POWERS = 10
 _LONGEST_STEP_BINS = 0.5
 _PEAK_SHARE = 0.2
 _LEAST_PROGRESS = 0.03
+_MOST_TAPS = 96
+_LEAST_BITS_AN_ENTRY = 0.4
+
+
+class TapSearch(NamedTuple):
+    """How hard to look for a remainder's taps."""
+
+    recounts: int
+    """Times that their number is put right, once the step is known."""
+    refined_below: float
+    most_refined: int
+    """Delays are also refined off the half bins for an aim below the one, where those take no more than the other."""
+    refine_steps: int
+    exchanges: int
+    """Times that the least useful tap is traded for another, once `max_taps` is reached."""
 
 
 class Solution(NamedTuple):
@@ -105,6 +126,43 @@ class Projector:
             if settled:
                 break
         return solution
+
+
+def refined_taps(projector: Projector, h: Complex, needs: Needs, search: TapSearch, proposals: Floats) -> Basis:
+    """Taps at any delay, on a lattice that is fine enough for them. `h` is the projector's, perhaps more precise."""
+    link = projector.link
+    most = min(needs.max_taps, _MOST_TAPS, link.subcarriers // 2)
+    solution = _grown(projector, needs, search, proposals[: most // 2 + 1], most)
+    # Rounding a unit tap's delay to 1/points adds (2π)²·variance / (12·points²) of error.
+    error = 0.01 * max(needs.aim, solution.residual - needs.noise)
+    points = math.sqrt(np.var(link.positions) * math.pi**2 / 3 / error)
+    finest = min(MAX_FINENESS, int(math.log2(MAX_POINTS / link.span)))
+    fineness = min(max(math.ceil(math.log2(points / link.span)), 1), finest)
+    lattice, order = link.span << fineness, np.argsort(-np.linalg.norm(solution.amplitudes, axis=1), kind="stable")
+    places = np.array(list(dict.fromkeys(np.rint(solution.delays[order] * lattice).astype(np.int64) % lattice)))
+    spectrum = conjugate_tones(link.positions, places / lattice).T @ h.T / link.subcarriers
+    rows = scipy.linalg.solve_triangular(gram_factor(link, places / lattice), spectrum, trans="C")
+    return Basis(fineness, places, powers_of(rows).sum(axis=1), spectrum)
+
+
+def _grown(projector: Projector, needs: Needs, search: TapSearch, proposals: Floats, most: int) -> Solution:
+    """Add taps until the next is not worth its bits."""
+    antennas, tones = projector.h.shape
+    delays = proposals if len(proposals) else projector.peaks(projector.h, min(most, 3))[0]
+    while True:
+        solution = projector.refine(projector.solve(delays), search.refine_steps)
+        count, error = len(delays), error_behind(solution.residual, needs.noise, needs.noise * len(delays) / tones)
+        projector.ridge = max(1e-2 * max(solution.residual, needs.aim) / count, 1e-9)
+        more, peak = projector.peaks(solution.left, max(min(count // 4 + 1, most - count), 1))
+        # Reverse water-filling: what is left of the aim is spread over the entries that are coded.
+        if peak < max((needs.aim - error) / count, needs.noise_peak(antennas, tones)):
+            return solution
+        if count * (_LEAST_BITS_AN_ENTRY * antennas + 12) > needs.max_bits - needs.spent:
+            return solution
+        if count >= most:
+            rounds = search.exchanges if most == needs.max_taps else 0
+            return projector.exchange(projector.refine(solution, rounds * 2), rounds)
+        delays = np.append(solution.delays, more)
 
 
 @lru_cache(maxsize=8)

@@ -2,13 +2,17 @@
 
 import json
 import math
+import runpy
 from dataclasses import dataclass, field
 from importlib.resources import files
 from itertools import product
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
 PRIORS = {n: json.loads((files("tap_core.format.priors") / f"{n}.json").read_text()) for n in (1, 2)}
+SECOND_PAGE = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("reference_extension.py"))))
 CIRCLE = 1 << 32
 TURN = 1400
 FIRST_BYTES = (0, 80, 160, 172, 174, 176, 184, 188, 189, 190, 191, 255)
@@ -114,8 +118,8 @@ class Symbols:
         self.position, self.range, self.low = 0, CIRCLE, int.from_bytes(self.bytes[:4], "big")
         self.narrow(first << 24, (last + 1 - first) << 24)
 
-    def start(self, priors):
-        self.priors, self.weights = priors, {}
+    def start(self, priors, rate=100):
+        self.priors, self.rate, self.weights = priors, rate, {}
 
     def finish(self):
         refuse_if(self.position + 1 != self.length or self.low >= 1 << 24, "bytes are left over")
@@ -157,7 +161,7 @@ class Symbols:
         chance = S[knot] + (((S[knot + 1] - S[knot]) * rest) >> 15)
         bit = self.weighted(chance)
         if abs(logit) < 1 << 19 or bit != (logit > 0):
-            lesson = ((65536 * bit - chance) * 100 + 2048) >> 12
+            lesson = ((65536 * bit - chance) * self.rate + 2048) >> 12
             for weight in picked:
                 self.weights[weight] = (self.weights[weight] + lesson + (1 << 31)) % (1 << 32) - (1 << 31)
         return bit
@@ -223,6 +227,10 @@ class Scene:
     taps: list = field(default_factory=list)
     rays: list = field(default_factory=list)
     rotations: list = field(default_factory=list)
+    gone: bool = False
+    """Whether only the held taps are left."""
+    held: object = None
+    seams: list = field(default_factory=list)
 
 
 class Habits:
@@ -240,6 +248,7 @@ class ReferenceDecoder:
         self.stride = math.gcd(*(i - self.indices[0] for i in self.indices))
         self.span = (self.indices[-1] - self.indices[0]) // self.stride + 1
         self.DELAY, self.U, self.V = extent_of(self.span), extent_of(link.cols), extent_of(link.rows)
+        self.ports = link.ports
         self.tracked = self.last_tracked = None
 
     def decode(self, payload, subcarriers=None):
@@ -265,6 +274,15 @@ class ReferenceDecoder:
             counter = symbols.uniform(16)
             refuse_if(self.update and counter != (scene.counter + 1) % 16, "the counter does not follow")
             scene.counter = counter
+        if self.update and self.format > 1 and (scene.gone or symbols.weighted(1024)):
+            self.read_tap_update()
+        else:
+            self.read_scene()
+        if not plain:
+            self.tracked, self.last_tracked = scene, payload
+
+    def read_scene(self):
+        scene, symbols, old_rays = self.scene, self.symbols, list(self.scene.rays)
         if self.update:
             self.read_changes()
         elif scene.layers == 0 or (scene.layers < self.rx and symbols.decide(3, at("FLAGS", 0))):
@@ -277,11 +295,46 @@ class ReferenceDecoder:
             if not scene.layers:
                 weight = weight_of(m for ray in scene.rays for m in ray.m)
                 scene.scale = symbols.positive(points(600, level_of(weight)))
-        self.remainder = self.read_remainder() if symbols.decide(1 + bool(scene.rays), at("FLAGS", 0)) else []
+        more, remainder, scene.held = symbols.decide(1 + bool(scene.rays), at("FLAGS", 0)), [], SECOND_PAGE.Held([])
+        if more and self.format == 1:
+            remainder = self.read_first_remainder()
+        elif more:
+            extension = self.read_extension(2 if self.update else int(bool(scene.rays)))
+            remainder, scene.held.last_octave = extension.taps, extension.octave
+            scene.held.skews = extension.skews if remainder else None
+            for ray in old_rays if extension.gain is not None else []:
+                ray.gain = ray.gain * extension.gain[:, 0].repeat(self.branches // scene.streams)
         symbols.finish()
         self.apply()
-        if not plain:
-            self.tracked, self.last_tracked = scene, payload
+        scene.held.taps = [*self.ray_taps(), *((delay, X.reshape(scene.streams, -1)) for delay, X in remainder)]
+        scene.held.anchor = remainder[0][0] if remainder else scene.taps[0].delay if scene.taps else 0
+        scene.gone = bool(remainder) and not scene.rays and not scene.layers
+        if remainder:
+            self.check_loudness()
+
+    def read_extension(self, place):
+        extension = SECOND_PAGE.Extension(
+            SimpleNamespace(**globals()), self, place, self.scene.streams, self.scene.held
+        )
+        self.scene.seams = self.scene.seams if extension.seams is None else extension.seams
+        return extension
+
+    def read_tap_update(self):
+        refuse_if(self.scene.layers, "a precoder report leaves no taps")
+        held, extension = self.scene.held, self.read_extension(3)
+        self.symbols.finish()
+        held.origin = (held.origin + extension.shift * CIRCLE // (self.span * floor_of(extension.precision))) % CIRCLE
+        held.taps = [*((delay, X * extension.gain) for delay, X in held.taps), *extension.taps]
+        held.last_precision, held.last_shift, held.last_modes = extension.precision, extension.shift, extension.modes
+        held.last_octave = extension.octave if extension.taps else held.last_octave
+        self.scene.gone = True
+        self.check_loudness()
+
+    def check_loudness(self):
+        merged = {}
+        for delay, X in self.scene.held.taps:
+            merged[delay] = merged.get(delay, 0) + X
+        refuse_if(np.max(sum(map(abs, merged.values()))) >= 1e37, "the taps are too great")
 
     @property
     def branches(self):
@@ -540,8 +593,8 @@ class ReferenceDecoder:
         total = sum((abs(ray.gain.real) + abs(ray.gain.imag)).sum() for ray in scene.rays)
         refuse_if(scene.scale * total > 1e37, "the gains are too great")
 
-    def read_remainder(self):
-        """Each tap's delay and X[branch, row, col]."""
+    def read_first_remainder(self):
+        """Format 1's: each tap's delay and X[branch, row, col]."""
         symbols, shape = self.symbols, (self.branches, self.rows, self.cols)
         count = 1 + symbols.number(at("REMAINDER_HEAD", 0))
         fineness = symbols.uniform(16)
@@ -565,19 +618,30 @@ class ReferenceDecoder:
                 B[branch, r, c] = unit * 2 ** (coarseness / 4) * polar(x, symbols.uniform(phases(x)))
                 mean += (256 * x - mean) >> 3
             taps.append((after, np.fft.ifft2(B, norm="forward")))
-        refuse_if(sum(abs(X) for _, X in taps).max() >= 1e37, "the remainder is too great")
         return taps
 
-    def rebuild(self, subcarriers):
-        scene, taps = self.scene, list(self.remainder)
-        k = (np.asarray(subcarriers, float) - self.indices[0]) / self.stride - self.span // 2
+    def ray_taps(self):
+        """Each ray's delay and X[stream, port]."""
+        scene = self.scene
         row, col = np.arange(self.rows)[:, None] - (self.rows - 1) / 2, np.arange(self.cols) - (self.cols - 1) / 2
         for ray in scene.rays:
             X = scene.scale * ray.gain[:, None, None] * cis((ray.u * col + ray.v * row) / CIRCLE)
-            taps.append((ray.tap.delay, X))
-        tau = np.array([((delay + CIRCLE // 8) % CIRCLE - CIRCLE // 8) / CIRCLE for delay, _ in taps])
-        X = np.reshape([X for _, X in taps], (len(taps), self.branches * self.rows * self.cols))
+            yield ray.tap.delay, X.reshape(scene.streams, -1)
+
+    def positions(self, subcarriers):
+        return (np.asarray(subcarriers, float) - self.indices[0]) / self.stride - self.span // 2
+
+    def rebuild(self, subcarriers):
+        scene, held, k = self.scene, self.scene.held, self.positions(subcarriers)
+        tau = np.array(
+            [((held.origin + delay + CIRCLE // 8) % CIRCLE - CIRCLE // 8) / CIRCLE for delay, _ in held.taps]
+        )
+        X = np.reshape([X for _, X in held.taps], (len(tau), scene.streams * self.ports))
         h = (X.T @ cis(-np.outer(tau, k))).reshape(scene.streams, -1, len(k))
+        if held.skews is not None:
+            h *= cis(-held.skews[..., None] * k / (8 * self.span))
+        for tone, turn in scene.seams:
+            h[..., np.asarray(subcarriers) >= (self.indices[tone - 1] + self.indices[tone]) / 2] *= cis(turn / 1024)
         if not scene.layers:
             return h
         _, sigma, Vh = np.linalg.svd(h.transpose(2, 0, 1), full_matrices=False)

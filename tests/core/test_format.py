@@ -10,12 +10,8 @@ import pytest
 
 from tap_core import Decoder, Encoder, Link, Report, TapError, quality
 from tap_core.format import reader
-from tap_core.format.coder import Coder, CoderState
-from tap_core.format.gains import Habits
-from tap_core.format.payload import write
-from tap_core.format.priors import config_of
-from tap_core.format.scene import Scene, thaw
-from tap_core.simd.records import Box, blank
+from tap_core.format.tracked import UNTRACKED
+from tap_core.format.writer import write
 
 committed = runpy.run_path(str(Path(__file__).with_name("golden") / "make.py"))["committed"]
 CASES = {verdict: committed(verdict) for verdict in ("decode", "refuse")}
@@ -45,15 +41,11 @@ def test_committed_faults_are_refused(name):
 
 @pytest.mark.parametrize("options", [{}, {"layers": 1}, {"target_nmse_db": -60}, {"track": True}], ids=str)
 def test_symbols_write_the_same_bytes_again(channels, options):
-    link, memory = Link(48, 1.44e6, rx=2, pols=2, rows=2, cols=3), b""
+    link, memory = Link(48, 1.44e6, rx=2, pols=2, rows=2, cols=3), UNTRACKED
     encoder = Encoder(link, **options)
     for h in [*channels.traced(link, 2, 3), np.zeros(link.shape)]:
         payload = bytes(encoder.encode(h[None]))
-        frozen, remainder = reader.symbols(link, payload, memory)
-        scene, coder = Box(Scene), Coder(blank(CoderState), np.zeros(len(payload), np.uint8))
-        thaw(frozen, scene)
-        assert write(coder, config_of(link), blank(Habits), scene.record, remainder) == len(payload)
-        assert coder.data.tobytes() == payload
+        assert write(link, reader.symbols(link, payload, memory)).payload == payload
         memory = reader.read(link, payload, memory)[1]
 
 

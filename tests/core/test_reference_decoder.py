@@ -98,10 +98,10 @@ def test_fresh_reports_agree_on_and_off_the_grid(channels, link, options):
 )
 def test_tracked_reports_agree(channels, name, options):
     link = LINKS[name]
-    both, encoder, ages = Both(link), Encoder(link, track=True, **options), []
+    both, encoder, ages = Both(link), Encoder(link, track=True, **options), [0]
     for h in channels.traced(link, 2, steps=40, kmh=5):
         assert both.accept(bytes(encoder.encode(h[None], 0)))
-        ages.append(both.reference.scene.age)
+        ages.append(ages[-1] + 1 if both.reference.update else 1)
     assert max(ages) > 16
 
 
@@ -135,7 +135,9 @@ class Improviser(page.Symbols):
 
     def number(self, *contexts):
         """Now and then a huge one, which the priors alone would never give."""
-        greatest = {"TAP_COUNT": 6, "REMAINDER_HEAD": 3, "STEP_CHANGE": 16}.get(contexts[0][0], 42)
+        greatest = {"TAP_COUNT": 6, "REMAINDER_HEAD": 3, "STEP_CHANGE": 16}
+        greatest |= {"HEAD": 3, "SEAMS": 4, "JUMP_MODE": 4, "PRECISION": 8, "JUMP_SIZE": 8, "GAP_BY_LAST": 8}
+        greatest = greatest.get(contexts[0][0], 42)
         c = 0
         for c in range(1, self.rng.randrange(greatest) if self.rng.random() < 0.05 else 0):
             self.low = 0
@@ -143,6 +145,12 @@ class Improviser(page.Symbols):
         while c < 47 and self.decide(c, *contexts):
             c += 1
         return page.floor_of(c) + self.uniform(page.floor_of(c + 1) - page.floor_of(c))
+
+    def weighted(self, chance):
+        """Extensions and updates of taps are rare under the priors."""
+        if 22 < chance <= 1024 and self.rng.random() < 0.02 + 0.3 * (chance == 1024):
+            self.low = 0
+        return super().weighted(chance)
 
     def finish(self):
         self.payload = (-(-self.floor >> 24)).to_bytes(self.length, "big")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tap_core.arrays import Ints
+from tap_core.format import extension_contexts
 from tap_core.format.config import BINS_A_BEAM, PURPOSES, U_KINDS, Config
 from tap_core.format.contexts import COLUMNS, MAX_ANGLE_BINS, ROW_COUNTS
 from tap_core.format.lattices import extent_of
@@ -35,6 +36,13 @@ def shipped_priors(report_format: int = FORMAT) -> Priors:
         for purpose in PURPOSES
     ]
     return Priors(np.array(weights), np.array([stored[purpose]["KERNELS"] for purpose in PURPOSES]))
+
+
+@cache
+def extension_priors() -> Ints:
+    """int32 [row, column]: logits in the coder's own units."""
+    stored = json.loads(files(__name__).joinpath("extension.json").read_text(encoding="utf-8"))
+    return np.array([row for name in extension_contexts.ROW_COUNTS for row in stored[name]], np.int32) << 8
 
 
 @lru_cache(maxsize=64)

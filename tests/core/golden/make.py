@@ -37,6 +37,8 @@ CASES = {
     "tracked layer": (PANEL, {"track": True, "layers": 1, "max_bits": 160}),
     "paper": (LINE, {"method": "paper", "max_taps": 4, "amplitude_bits": 5}),
 }
+WIFI = {"subcarriers": [*range(-58, -1), *range(2, 59)], "spacing_hz": 312.5e3, "rx": 2, "cols": 4}
+CAPTURES = {"tracked taps": (WIFI, 0), "tracked rays with jumps": (WIFI, 4)}
 
 
 def committed(verdict):
@@ -62,10 +64,23 @@ def payloads(link, options):
     return [bytes(encoder.encode(h[None], 0)) for h in window * np.exp(2j * np.pi * jitter)[:, None, None]]
 
 
+def captured(link, seed):
+    """A still channel behind cyclic shifts and a seam, whose UE chains jump; then one of its ports, and the seam."""
+    paths, rng = PathSet.load(files("tap_services") / "data" / "rt_inf.npz"), np.random.default_rng(seed)
+    h = paths.cfr(link, 3, np.arange(8) * 5e-3, speed_kmh=0.5 * seed, imperfect_timing=True)
+    turns = np.outer(np.arange(link.ports) * 50e-9 * (seed == 0), link.frequencies_hz) + (link.indices > 3) / 4
+    h = h * np.exp(2j * np.pi * (turns + rng.integers(4, size=(len(h), link.rx, 1, 1)) / 4))
+    h[5:, :, 1] *= 2 if seed == 0 else 1
+    h[6:, ..., link.indices > 3] *= np.exp(1j)
+    encoder = Encoder(link, track=True)
+    return [bytes(encoder.encode(each[None], 0)) for each in h]
+
+
 def main():
     assert FORMAT not in RELEASED, "start a new format first"
     (folder := HERE / str(FORMAT)).mkdir(exist_ok=True)
     good = {name: (link, payloads(Link(**link), options)) for name, (link, options) in CASES.items()}
+    good |= {name: (link, captured(Link(**link), seed)) for name, (link, seed) in CAPTURES.items()}
     good["zeros"] = (PANEL, [bytes(Encoder(Link(**PANEL)).encode(np.zeros((1, *Link(**PANEL).shape))))])
     plain, tracked = good["panel"][1][0], good["tracked"][1]
     bad = {
@@ -74,7 +89,7 @@ def main():
         "too long": (PANEL, [plain + b"\0"]),
         "another link": (TALL, [plain]),
         "too many layers": (LINE, good["three layers"][1]),
-        "cut remainder": (PANEL, [good["remainder alone"][1][0][:200]]),
+        "cut remainder": (PANEL, [good["remainder alone"][1][0][:-9]]),
         "update without a key": (PANEL, tracked[1:2]),
         "lost update": (PANEL, [*tracked[:2], tracked[3]]),
         "repeated update": (PANEL, [*tracked[:2], tracked[1]]),
