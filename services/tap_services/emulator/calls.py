@@ -15,11 +15,11 @@ from tap_services.v1 import types_pb2
 _MAX_STREAMS = 16
 _CAUSED_BY_LOSS = Reason.TRACKING_LOST, Reason.UNKNOWN_UE
 # A terminal's Ctrl-C reaches the demo's services too, and they may hear of it first.
-_STOP_GRACE_S = 0.1
+STOP_GRACE_S = 0.1
 
 
 class Stopped(Exception):
-    """A call failed because everything is being stopped."""
+    """The run is being stopped, so a call that fails now is no fault."""
 
 
 class Fault(NamedTuple):
@@ -36,7 +36,7 @@ class Calls:
     """Every call gives a result for each item, and notes the most telling fault."""
 
     def __init__(self, client: Client, scene: Scene) -> None:
-        self.stop = threading.Event()
+        self._stopping = threading.Event()
         self._client = client
         self._streams = [client.stream(scene.window) for _ in range(min(scene.ues, _MAX_STREAMS))]
         self._fault: Fault | None = None
@@ -55,6 +55,14 @@ class Calls:
         fault, self._fault = self._fault, None
         return fault
 
+    def pause(self, seconds: float) -> None:
+        """Raises `Stopped` as soon as another thread has called `stop`."""
+        if self._stopping.wait(seconds):
+            raise Stopped
+
+    def stop(self) -> None:
+        self._stopping.set()
+
     def close(self) -> None:
         """Empty the UEs' windows. The next report opens its stream again."""
         for stream in self._streams:
@@ -69,8 +77,7 @@ class Calls:
         refusals = (result.refusal for result in results if result.refusal)
         if refusal := next((each for each in refusals if each.reason not in _CAUSED_BY_LOSS), None):
             fault = Fault(refusal, service, is_whole_call, time.monotonic() - start)
-            if self.stop.wait(0 if self._fault else _STOP_GRACE_S):
-                raise Stopped
+            self.pause(0 if self._fault else STOP_GRACE_S)
             if self._fault is None or is_whole_call > self._fault.is_whole_call:
                 self._fault = fault
         return results

@@ -6,7 +6,7 @@ from collections import deque
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tap_services.emulator.calls import Fault, Stopped
+from tap_services.emulator.calls import STOP_GRACE_S, Fault, Stopped
 from tap_services.emulator.channels import drops
 from tap_services.emulator.curves import Frame
 from tap_services.emulator.loop import Emulator
@@ -51,13 +51,12 @@ class Live:
                 for cell in emulator.cells(emulator.scene.ues):
                     self._play_cell(cell)
                     due = max(due + len(cell) / self._rate, time.monotonic())
-                    if emulator.calls.stop.wait(due - time.monotonic()):
-                        raise Stopped
+                    emulator.calls.pause(due - time.monotonic())
                 self._end_round()
         return emulator.summary()
 
     def stop(self) -> None:
-        self.emulator.calls.stop.set()
+        self.emulator.calls.stop()
 
     def is_ready(self) -> bool:
         return self.emulator.scores.run.nmse.count > 0
@@ -95,8 +94,7 @@ class Live:
         try:
             emulator.calibrator.advance(emulator.scene, emulator.scores.run.reports, patient=False)
         except Refusal as refusal:
-            if emulator.calls.stop.is_set():
-                raise Stopped from None
+            emulator.calls.pause(STOP_GRACE_S)
             logging.getLogger(__name__).warning("calibration will be tried again: %s", refusal)
         is_changed = emulator.scene is not scene or emulator.calibrator.is_in_force != calibrated
         if is_changed or not self._history or now - self._history[-1].at_s >= _POINT_S:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class Emulator:
         outcome = self.calibrator.outcome
         return self.scores.run.summary(outcome.summary if outcome else None)
 
-    def change(self, **controls: object) -> None:
+    def change(self, **controls: Any) -> None:
         """From the next round on. What the encoder would refuse is refused now."""
         scene = Scene(**self.next_scene.model_dump(include=set(Scene.model_fields)) | controls)
         scene.check(self.link)

@@ -17,16 +17,17 @@ from tap_services.server import on_stop_signal
 from tap_services.settings import Credentials
 from tap_services.web.listener import serve_http
 
-# Also the longest that Ctrl-C waits for a service that has fallen silent.
+_TIMEOUT_S = 300
+# In a live run it is also the longest that Ctrl-C waits for a service that has fallen silent.
 _LIVE_TIMEOUT_S = 10
 
 
 def run(settings: RunSettings, ue: str, bs: str, reports: int | None, credentials: Credentials | None = None) -> None:
     """Play `reports` reports, or until SIGTERM or SIGINT if that is None, and print the summary."""
-    timeout = {} if reports else {"timeout_s": _LIVE_TIMEOUT_S}
+    timeout_s = _TIMEOUT_S if reports else _LIVE_TIMEOUT_S
     with (
         threadpool_limits(1),
-        Client(PROFILES[settings.profile], ue=ue, bs=bs, credentials=credentials, **timeout) as client,
+        Client(PROFILES[settings.profile], ue=ue, bs=bs, credentials=credentials, timeout_s=timeout_s) as client,
         closing(Emulator(settings, client)) as emulator,
     ):
         summary = emulator.play(reports) if reports else asyncio.run(_serve(Live(emulator, settings.rate), settings))
