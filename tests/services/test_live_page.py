@@ -132,7 +132,7 @@ def suspended(process):
 def test_the_page_sets_the_bits_beside_the_papers_and_the_error_beside_the_target(desktop):
     for plot in ("channel", "delays", "bits_history", "nmse_history"):
         expect(desktop.locator(f"#{plot} .scatterlayer .trace")).to_have_count(2)
-    expect(desktop.locator("#gain")).to_have_text(re.compile(r"^\d+× fewer than the paper's [\d,]+$"))
+    expect(desktop.locator("#gain")).to_have_text(re.compile(r"^\d+× fewer than the paper's [\d,]+, with tracking$"))
     enter(desktop, "Target", "−25")
     expect(desktop.locator("#verdict")).to_have_text("Meets the target of −25 dB")
     enter(desktop, "Budget", "32")

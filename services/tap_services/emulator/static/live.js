@@ -18,11 +18,12 @@ function write(id, text, tone = "") {
   element.dataset.tone = tone;
 }
 
-function gain(bits, paperBits) {
+function gain(bits, paperBits, isTracked) {
   if (!bits || !paperBits) return [""];
   const times = Math.max(paperBits / bits, bits / paperBits);
   const isFewer = bits < paperBits;
-  return [`${number(times, times < 10 ? 1 : 0)}× ${isFewer ? "fewer" : "more"} than the paper's ${number(paperBits)}`, isFewer ? "good" : "fair"];
+  const claim = `${number(times, times < 10 ? 1 : 0)}× ${isFewer ? "fewer" : "more"} than the paper's ${number(paperBits)}`;
+  return [isTracked ? `${claim}, with tracking` : claim, isFewer ? "good" : "fair"];
 }
 
 function verdict(nmseDb, targetDb) {
@@ -33,11 +34,11 @@ function verdict(nmseDb, targetDb) {
   return [`${number(missDb, 1, " dB")} short of ${target}`, missDb < NEAR_MISS_DB ? "fair" : "bad"];
 }
 
-function showScores({ recent, history, counts }) {
+function showScores({ recent, history, counts, controls }) {
   for (const [name, count] of Object.entries(counts)) write(name, number(count));
   if (!recent) return;
   write("bits", number(recent.bits));
-  write("gain", ...gain(recent.bits, history.paper_bits.at(-1)));
+  write("gain", ...gain(recent.bits, history.paper_bits.at(-1), controls.track));
   write("nmse_db", number(recent.nmse_db, 1, " dB"));
   write("verdict", ...verdict(recent.nmse_db, history.target_db.at(-1)));
   write("latency_ms", number(recent.latency_ms, 1, " ms"));

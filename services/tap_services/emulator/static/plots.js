@@ -42,7 +42,7 @@ export function drawHistory({ time_s, bits, paper_bits, nmse_db, target_db, cali
 
 export function drawCurves(c) {
   const channels = [line("true", c.frequency_mhz, c.true_db, "truth", 4), line("at the BS", c.frequency_mhz, c.rebuilt_db, "feedback")];
-  plot("channel", channels, { ticksuffix: " MHz", dtick: 5 }, { ticksuffix: " dB", range: [-25, 12] });
+  plot("channel", channels, { ticksuffix: " MHz", dtick: 5 }, { ticksuffix: " dB", range: [-20, 10] });
 
   const stems = { type: "data", symmetric: false, arrayminus: c.tap_db.map((db) => db - PROFILE_FLOOR_DB), array: [], width: 0, thickness: 1 };
   const taps = { name: "taps reported", x: c.tap_ns, y: c.tap_db, mode: "markers", marker: { color: colour("feedback"), size: 7 }, error_y: stems };
