@@ -11,7 +11,7 @@ from tap_core.link import whole_number
 from tap_core.link.profiles import PROFILES
 from tap_lab.datasets import ENVIRONMENTS
 from tap_lab.evaluation import channels, recordings, run
-from tap_lab.evaluation.scope import EXPERIMENTS, FULL, QUICK, Scope
+from tap_lab.evaluation.scope import CSINET_SAMPLES, EXPERIMENTS, FULL, QUICK, Scope
 
 
 def main(argv: list[str]) -> int:
@@ -22,19 +22,19 @@ def main(argv: list[str]) -> int:
             raise TapError(
                 "--data, --environments and --profiles are for simulated channels: leave them out with a file"
             )
-        if options.spacing_hz is None:
-            raise TapError("give the file's --spacing-hz, and its --axes or --preset")
         study = recordings.recorded(options.file, options.variable, layout_of(options), scope.ues)
     else:
-        if options.preset or options.axes or options.spacing_hz:
-            raise TapError("--preset, --axes and --spacing-hz describe a channel file: name the file")
+        if options.preset or options.axes or options.spacing_hz or options.link:
+            raise TapError("--preset, --axes, --spacing-hz and --link describe a channel file: name the file")
         if not options.data:
             run.generate(scope, options.output / "data")
         study = channels.simulated(
             options.data or options.output / "data", scope.environments, scope.profiles, scope.ues
         )
+    # Cut delays leave no true channel to precode on, or to add noise to.
+    experiments = options.experiments or (("fidelity",) if study.test[0].measured else EXPERIMENTS)
     where = {"methods": options.methods, "scheduler": options.scheduler, "workers": options.workers}
-    print(run.evaluate(study, scope, options.output, options.experiments, codecs=codecs, **where))
+    print(run.evaluate(study, scope, options.output, experiments, codecs=codecs, **where))
     return 0
 
 
@@ -42,7 +42,7 @@ def _scope(options: argparse.Namespace) -> Scope:
     for name in ("ues", "csinet_steps", "delaynet_steps", "workers"):
         if getattr(options, name) is not None:
             whole_number(f"--{name.replace('_', '-')}", getattr(options, name), 1, 10**8)
-    scope = QUICK if options.quick else FULL
+    scope = QUICK if options.quick else replace(FULL, ues=CSINET_SAMPLES) if options.preset == "csinet" else FULL
     return replace(
         scope,
         environments=tuple(dict.fromkeys(options.environments or scope.environments)),
@@ -60,9 +60,7 @@ def _parser() -> argparse.ArgumentParser:
 
     flag = parser.add_argument_group("what to measure").add_argument
     flag("--quick", action="store_true", help="a few UEs and settings, and hardly any training: a first look")
-    flag(
-        "--experiments", nargs="+", choices=EXPERIMENTS, default=EXPERIMENTS, metavar="NAME", help="any of %(choices)s"
-    )
+    flag("--experiments", nargs="+", choices=EXPERIMENTS, metavar="NAME", help="any of %(choices)s")
     flag("--methods", nargs="+", default=(), metavar="START", help="those whose names start so, such as tap omp etype")
     add_codec_flag(flag)
     flag("--ues", type=int, metavar="N", help=f"test UEs in each environment (default: {FULL.ues})")

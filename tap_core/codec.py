@@ -23,7 +23,8 @@ class Codec(Protocol):
     layers: `decode` gives this many rows, whose conjugates are the beams, and not the channel.
     ordered: False if the beams are the singular vectors of those rows, and not the rows themselves, strongest first.
     track: True if a report builds on the earlier ones.
-    horizon: a report also covers this many further intervals, and `decode` takes `later`, from 0 to `horizon`.
+    horizon: a report also covers this many further intervals. `decode` then takes `later=0`, up to `horizon`,
+        and may be given one report several times in a row.
     """
 
     def encode(self, window: Complex, noise_var: float | None, ahead: float) -> Any:
@@ -40,16 +41,16 @@ class Codec(Protocol):
 
 
 class TapCodec:
-    """TAP as a `Codec`. `options` are those of `Encoder`. The BS is given only a report's counted bits."""
+    """TAP as a `Codec`, with the options of `Encoder` and its `encode`. The BS gets only a report's counted bits."""
 
     ordered = False
 
-    def __init__(self, link: Link, **options: Any) -> None:
-        self._encoder, self._decoder = Encoder(link, **options), Decoder(link)
+    def __init__(self, link: Link, measured: Any = None, **options: Any) -> None:
+        self._encoder, self._decoder, self._measured = Encoder(link, **options), Decoder(link), measured
         self.layers, self.track = self._encoder.options.layers, self._encoder.options.track
 
     def encode(self, window: Complex, noise_var: float | None, ahead: float) -> Report:
-        return self._encoder.encode(window, noise_var, ahead)
+        return self._encoder.encode(window, noise_var, ahead, measured=self._measured)
 
     def decode(self, report: Report) -> Complex:
         return self._decoder.decode(bytes(report))
@@ -78,15 +79,13 @@ class Ends:
         return report, float(bits)
 
     def decode(self, report: Any) -> Complex:
-        return self._checked(self._bs.decode(report, **({"later": 0} if self.horizon else {})))
+        return self._checked(self._bs.decode(report))
 
     def over_time(self, report: Any, laters: Iterable[float]) -> list[Complex]:
         """What the BS has at each of these intervals after the report's own time. Past its horizon, a report ages."""
         times = [min(later, self.horizon) for later in laters]
-        rows = {
-            t: self._checked(self._bs.decode(report, **{"later": t})) if t else self.decode(report)
-            for t in dict.fromkeys(times)
-        }
+        decode: Callable[..., Complex] = self._bs.decode
+        rows = {t: self._checked(decode(report, later=t) if t else decode(report)) for t in dict.fromkeys(times)}
         return [rows[time] for time in times]
 
     def _checked(self, decoded: Any) -> Complex:

@@ -7,6 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from tap_core import quality
+from tap_core.codec import Ends
+from tap_core.precoding import Precoder
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -48,6 +52,15 @@ def test_deepmimo_users(run):
     names = run("deepmimo_users.py", "deepmimo.md")
     assert names["covered"].sum() == 20
     assert names["nmse_db"].max() < -19.7
+
+
+def test_the_autoencoder_plugs_in(run):
+    names = run("autoencoder.py", "codecs.md")
+    link, ends = names["NR"], Ends(names["Autoencoder"], names["NR"])
+    window = names["sets"][0].cfr(link, 0)
+    report, bits = ends.encode(window)
+    assert bits == 128
+    assert quality.received_power(window[0], Precoder(ends.decode(report).conj())) > 0.4
 
 
 def test_sionna_cell_nears_perfect_csi_as_bits_grow(run, tmp_path):

@@ -66,7 +66,7 @@ class Lasso:
         # H matters only through its projection on the atoms' span, which is far smaller.
         span, triangle = np.linalg.qr(atoms.T)
         angles = np.kron(_steering(link.rows), _steering(link.cols)).astype(np.complex64)
-        dictionary = _Dictionary(link.rx * link.pols, angles, triangle.T)
+        dictionary = _Dictionary(link.rx * link.panels * link.pols, angles, triangle.T)
         seen = (rows @ span.conj()).ravel()
         step = 1 / (np.linalg.norm(angles, 2) * np.linalg.norm(triangle, 2)) ** 2
         places = dictionary.shape[1] // len(atoms) * len(profile)

@@ -12,6 +12,7 @@ import numpy as np
 
 from tap_core import Link, TapError
 from tap_core.arrays import Complex
+from tap_core.encoding.measured import FirstDelays
 from tap_core.link.profiles import PROFILES
 from tap_core.paths import WALKING_KMH, Paths, PathSet, frequency_response, timing_offset_s
 from tap_lab import datasets
@@ -94,16 +95,23 @@ class Channels:
     """The longest window that the UEs can give."""
     together: int = SERVED_TOGETHER
     """Each run of this many UEs can be served at once."""
+    measured: FirstDelays | None = None
+    """If the channels' delays were cut, only what is left is scored."""
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256(repr((self.link.fingerprint, [(ue.number, ue.time) for ue in self.ues])).encode())
+        digest = hashlib.sha256(
+            repr((self.link.fingerprint, self.measured, [(ue.number, ue.time) for ue in self.ues])).encode()
+        )
         for ue in self.ues:
             digest.update(ue.content)
         return digest.hexdigest()
 
     def __repr__(self) -> str:
         return f"Channels({self.environment!r}, {self.profile!r}, {self.digest})"
+
+    def scored(self, rebuilt: Complex) -> Complex:
+        return self.measured.part(rebuilt) if self.measured else rebuilt
 
     def parts(self, size: int) -> list[Self]:
         return [replace(self, ues=self.ues[start : start + size]) for start in range(0, len(self.ues), size)]

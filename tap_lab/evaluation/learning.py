@@ -9,6 +9,7 @@ from tap_core import Link
 from tap_core.arrays import Complex
 from tap_core.paths import PathSet
 from tap_lab.baselines import csinet
+from tap_lab.baselines.corrected import ideal
 from tap_lab.baselines.method import Method, Weights
 from tap_lab.baselines.retrained import Retrained
 from tap_lab.delaynet import DelayNet, Pipeline, training
@@ -26,9 +27,9 @@ def train_csinets(channels: Channels, budget: csinet.Budget, with_lstm: bool) ->
     def draw(index: int, snapshots: int) -> Complex:
         ues = channels.ues[:aside] if index < budget.held_out else channels.ues[aside:]
         turn, place = divmod(index, len(ues))
-        return ues[place].window(channels.link, snapshots, turn)
+        return ideal(channels.link, ues[place].window(channels.link, snapshots, turn))
 
-    curve, weights = csinet.train(channels.link, draw, budget, with_lstm)
+    curve, weights = csinet.train(channels.link.uncalibrated, draw, budget, with_lstm)
     return Outcome([labels(channels, "training") | {"method": point.pop("model")} | point for point in curve], weights)
 
 

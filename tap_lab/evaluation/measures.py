@@ -11,7 +11,9 @@ from tap_core import Link, precoding, quality
 from tap_core.arrays import Complex, Floats
 from tap_core.precoding import Precoder
 from tap_core.precoding.eigenbeams import eigenbeams
-from tap_lab.baselines.method import CannotRun, Feedback, Method
+from tap_lab.baselines.corrected import Corrected
+from tap_lab.baselines.method import CannotRun, Feedback, Method, PerfectCsi
+from tap_lab.baselines.tap import Tap
 from tap_lab.evaluation.channels import Channels, Ue
 from tap_lab.evaluation.similarity import Similarity, beams_of
 from tap_lab.evaluation.sweep import Outcome, Row
@@ -45,8 +47,8 @@ def measure(channels: Channels, trial: Trial, trained: Outcome | None = None) ->
     method = trial.method
     if isinstance(method, Learned):
         assert trained
-        method = method.build(*method.arguments, channels.link, trained.weights)
-    rows = (_precoder_rows if trial.rank else _channel_rows)(channels, trial, method)
+        method = method.build(*method.arguments, channels.link.uncalibrated, trained.weights)
+    rows = (_precoder_rows if trial.rank else _channel_rows)(channels, trial, _informed(method, channels))
     common = labels(channels, trial.experiment) | {
         "method": method.name,
         "snr_db": trial.snr_db,
@@ -56,6 +58,13 @@ def measure(channels: Channels, trial: Trial, trained: Outcome | None = None) ->
         return Outcome([common | row for row in rows])
     except CannotRun as reason:
         return left_out(channels, trial, str(reason))
+
+
+def _informed(method: Method, channels: Channels) -> Method:
+    """TAP is told what was measured, and uses a link's calibration by itself. A rival has it applied from outside."""
+    if isinstance(method, Tap) and not method.as_in_the_paper:
+        return Tap(method.name, method.settings, channels.measured)
+    return Corrected(method) if channels.link.calibration and not isinstance(method, PerfectCsi) else method
 
 
 def left_out(channels: Channels, trial: Trial, reason: str) -> Outcome:
@@ -94,7 +103,7 @@ def _channel_rows(channels: Channels, trial: Trial, method: Method) -> Iterator[
                 "taps": report.taps,
                 "width": report.width,
                 "compression_ratio": report.numbers and report.numbers / (2 * truth.size),
-                "nmse_db": quality.nmse_db(truth, report.rebuild()),
+                "nmse_db": quality.nmse_db(truth, channels.scored(report.rebuild())),
             }
 
 

@@ -7,6 +7,7 @@ import tap_core
 import tap_core.codec
 import tap_lab.evaluation.channels
 from tap_core import link, paths, precoding, quality
+from tap_core.format import radio
 from tap_lab import baselines, delaynet
 from tap_lab.baselines.combined import Combined
 from tap_lab.baselines.csinet import GROUP, CsiNetUpa
@@ -21,7 +22,7 @@ from tap_lab.evaluation.sweep import Job, digest_of
 UES_PER_JOB = 8 * SERVED_TOGETHER
 BENCH = (
     *(baselines, delaynet, tap_lab.evaluation.channels, learning, measures, physics, similarity),
-    *(tap_core.codec, link, paths, precoding, quality),
+    *(tap_core.codec, radio, link, paths, precoding, quality),
 )
 """What every outcome depends on. TAP's also depend on the rest of `tap_core`, so its rivals' outlive a change there."""
 

@@ -47,10 +47,16 @@ def recorded(file: Path, variable: str | None, layout: dict[str, Any], ues: int)
     link = header.link_on(header.link.indices[live])
     together = SERVED_TOGETHER if len(seen) == len(test) and len(tested) >= SERVED_TOGETHER else 1
     # The prefix keeps a spreadsheet from reading a file's name as a formula.
-    channels = Channels(f"file {file.name}", "as recorded", link, tested, length, together)
+    channels = Channels(f"file {file.name}", "as recorded", link, tested, length, together, header.measured)
     notes = [
         f"{len(tested)} windows of {length} snapshots were drawn from the {devices} UEs of {file.name}, on {link}."
     ]
+    if header.measured:
+        notes.append(f"The file holds the first {header.measured.count} delays, and NMSE is taken on those alone.")
+    if link.calibration:
+        notes.append(
+            "Every method is given the link's calibration. It flatters all of them if it was learned from these UEs."
+        )
     if not live.all():
         notes.append(f"{np.sum(~live)} tones that are NaN or zero throughout were left out.")
     if len(tested) < len(test):

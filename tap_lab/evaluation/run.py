@@ -45,7 +45,9 @@ def evaluate(
         for profile in dict.fromkeys(channels.profile for channels in study.test):
             rows += costs(pooled([channels for channels in study.test if channels.profile == profile]), scope)
     check_measured(rows)
-    return write_report(rows, scope, [*_notes(study, scope), *study.notes], folder)
+    return write_report(
+        rows, scope, [*_notes(study, scope), *study.notes], folder, patches=bool(study.test[0].measured)
+    )
 
 
 def check_measured(rows: Sequence[Row]) -> None:

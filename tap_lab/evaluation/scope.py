@@ -43,6 +43,8 @@ FULL = Scope(
     windows=(1, 2, 4, 8, 16),
     arrays=((8, 8), (4, 16), (16, 4), (1, 32)),
 )
+CSINET_SAMPLES = 200
+"""CsiNet's field gives a linear mean, which a few hard samples decide. So its files get more test UEs."""
 QUICK = Scope(
     environments=("rt_uma", "cdl_a"),
     ues=4,

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+import scipy.io
 
 from tap_cli import evaluate
 from tap_cli.main import main
 from tap_core import Link
+from tap_core.link import Calibration
 from tap_core.paths import Paths, PathSet
 from tap_lab.baselines.csinet import Budget
 from tap_lab.evaluation import channels, sweep
@@ -323,6 +325,38 @@ def test_a_users_file_is_evaluated_and_its_name_stays_text(cluster, tmp_path):
     assert rows[rows.method == "TAP"].nmse_db.min() < -30
     reasons = pd.read_csv(tmp_path / "out/left-out.csv").set_index("method").left_out
     assert "these channels have 1" in reasons["TAP tracking"].iloc[0]
+
+
+def test_a_csinet_file_is_scored_as_its_field_scores_it(cluster, tmp_path):
+    link, paths = Link(np.arange(257), 20e6 / 256, cols=32), path_set(3, 4)
+    late = np.exp(-2j * np.pi * 1.4e-6 * link.frequencies_hz)
+    h = np.array([paths.cfr(link, ue)[0, 0] * late for ue in range(4)])
+    patches = np.fft.ifft(np.fft.fft(h, axis=1))[..., :32]
+    patches /= 2 * np.abs(patches).max(axis=(1, 2), keepdims=True)
+    file, options = tmp_path / "DATA_Htestin.mat", ["--preset", "csinet"]
+    scipy.io.savemat(file, {"HT": np.stack([patches.real, patches.imag], 1).reshape(4, 2048) + 0.5})
+    assert run(tmp_path, file, *options, "--methods", "tap", "--scheduler", cluster.scheduler.address) == 0
+    assert main(["encode", str(file), *options, "--max-bits", "128", "-o", str(tmp_path / "a.tap")]) == 0
+    assert main(["decode", str(tmp_path / "a.tap"), "-o", str(tmp_path / "back.npy")]) == 0
+    planes = np.load(tmp_path / "back.npy").reshape(4, 2, 32, 32) - 0.5
+    errors = np.sum(abs(patches - planes[:, 0] - 1j * planes[:, 1]) ** 2, (1, 2)) / np.sum(abs(patches) ** 2, (1, 2))
+    row = pd.read_csv(tmp_path / "csinet-nmse.csv").query("method == 'TAP' and budget == 128")
+    assert row.linear_mean_db.iloc[0] == pytest.approx(10 * np.log10(errors.mean()), abs=1)
+    assert "A row for your table" in Page(tmp_path / "report.html").texts
+
+
+def test_a_calibrated_link_serves_the_rivals_too(cluster, tmp_path):
+    phases, paths = np.exp(9j * np.random.default_rng(0).random((LINK.ports, 1))), path_set(9, 4)
+    LINK.replace(calibration=Calibration([0.0], np.zeros(LINK.ports), phases)).save(tmp_path / "cell.link")
+    h = np.array([paths.cfr(LINK, ue)[0] for ue in range(4)])
+    np.save(tmp_path / "ideal.npy", h)
+    np.save(tmp_path / "seen.npy", h * phases)
+    chosen = ["--axes", "ue,rx,port,subcarrier", "--experiments", "precoding", "--methods", "etype", "lasso", "tap b"]
+    scores = []
+    for name, link in ("ideal", ["--spacing-hz", 1e6, "--pols", 2]), ("seen", ["--link", tmp_path / "cell.link"]):
+        assert run(tmp_path, tmp_path / f"{name}.npy", *chosen, *link, "--scheduler", cluster.scheduler.address) == 0
+        scores.append(pd.read_csv(tmp_path / "rows.csv").groupby("method").sgcs.mean().to_dict())
+    assert scores[1] == pytest.approx(scores[0], abs=0.01)
 
 
 @pytest.mark.parametrize(

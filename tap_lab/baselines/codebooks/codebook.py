@@ -74,11 +74,11 @@ class Codebook(ABC):
 
     def __init__(self, link: Link, layers: int) -> None:
         name, shape = type(self).__name__, (max(link.rows, link.cols), min(link.rows, link.cols))
-        if link.pols != 2 or shape not in self.panels or link.ports != 2 * math.prod(shape):
+        if link.pols != 2 or shape not in self.panels or link.panels > 1:
             sizes = ", ".join(f"{n2}×{n1}" for n1, n2 in sorted(self.panels, key=math.prod))
             raise TapError(
                 f"{name} needs one dual-polarised panel of {sizes}, and the link has {link.ports} ports as "
-                f"pols={link.pols}, rows={link.rows}, cols={link.cols}"
+                f"panels={link.panels}, pols={link.pols}, rows={link.rows}, cols={link.cols}"
             )
         self.layers = whole_number(f"layers, for {name} and rx={link.rx},", layers, 1, min(self.most_layers, link.rx))
         self.panel, self.carrier = Panel(*shape), Carrier.of(link)

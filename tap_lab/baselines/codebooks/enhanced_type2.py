@@ -64,7 +64,8 @@ class EnhancedType2(Codebook):
 class DopplerType2(EnhancedType2):
     """§5.2.2.2.10 and §5.2.2.2.11a. The UE predicts the channel from its window.
 
-    intervals: N4. The report has precoders for so many intervals between snapshots, from `ahead` on.
+    intervals: N4. The report has precoders for so many times, from `ahead` on.
+    step: d, from one of those times to the next, in intervals between snapshots.
     """
 
     combinations = (  # Table 5.2.2.2.10-1.
@@ -88,16 +89,19 @@ class DopplerType2(EnhancedType2):
         r: int = 1,
         aim: Aim = "power",
         intervals: int = 4,
+        step: float = 1.0,
     ) -> None:
         if intervals not in (1, 2, 4, 8):
             raise TapError(f"intervals must be 1, 2, 4 or 8, not {intervals!r}")
-        self._link, self.intervals, self.horizon = link, intervals, intervals - 1
+        if not step > 0:
+            raise TapError(f"step must be above 0, not {step!r}")
+        self._link, self._step, self.intervals, self.horizon = link, step, intervals, (intervals - 1) * step
         super().__init__(link, layers, combination, subband, r, aim)
 
     def encode(self, window: Complex, noise_var: float | None = None, ahead: float = 0) -> EnhancedPmi:
-        predicted = predict(self._link, window, ahead + np.arange(float(self.intervals)))
+        predicted = predict(self._link, window, ahead + self._step * np.arange(float(self.intervals)))
         return self.search(np.concatenate([self.covariances(snapshot) for snapshot in predicted]))
 
     def decode(self, report: Pmi, later: float = 0) -> Complex:
         """The precoders of the interval whose time is nearest."""
-        return self._rows(np.split(report.precoders(), self.intervals)[round(later)])
+        return self._rows(np.split(report.precoders(), self.intervals)[round(later / self._step)])

@@ -113,7 +113,7 @@ class CsiNets(nn.Module):
     def __init__(self, link: Link, depth: int, code_size: int) -> None:
         super().__init__()
         self.depth = min(depth, DelayAxis(link).bins)
-        shape = (2 * link.rx * link.pols, link.rows, link.cols, self.depth)
+        shape = (2 * link.rx * link.panels * link.pols, link.rows, link.cols, self.depth)
         longest = max(min(code_size, math.prod(shape) // 2), SHORTEST_CODE)
         self.code_sizes = [SHORTEST_CODE << step for step in range((longest // SHORTEST_CODE).bit_length())]
         self.csinet = CsiNet(shape, self.code_sizes[-1])

@@ -60,19 +60,33 @@ def against_bits(rows: pd.DataFrame, budgets: tuple[int, ...]) -> Parts:
         needed = plots.in_method_order(bits_to_reach(points, -gain, -TARGET_DB)).sort_values("profile", kind="stable")
         caption = f"Mean bits at which the {mean} reaches {TARGET_DB:.0f} dB"
         yield Table(caption, needed, f"bits-to-{name}", as_sizes(needed, ["profile", "method"]), READING_SIZES)
+    yield from within_each_budget(rows, budgets, "nmse-against-bits")
+    if len(fitting := within_budgets(rows, [TAIL_BUDGET])):
+        yield Plot(f"Spread within a budget of {TAIL_BUDGET:,} bits", plots.histograms(fitting))
+
+
+def within_each_budget(rows: pd.DataFrame, budgets: tuple[int, ...], name: str) -> Parts:
     budgeted = plots.in_method_order(mean_error(within_budgets(rows, budgets), [*CURVE, "budget"]))
     if len(budgeted):
         pooled = pool_of(budgeted).sort_values("profile", kind="stable")
         shown = side_by_side(pooled, ["profile", "method"], "budget", "linear_mean_db")
         shown = shown[["profile", "method", *sorted(pooled.budget.unique())]]
-        caption = "Linear mean NMSE (dB) within each budget, all test UEs"
-        note = "The file adds the sizes really sent, the mean in dB and the tails, for each environment."
-        table = budgeted[[*CURVE, "budget", "bits", *TAILS]]
         yield Table(
-            caption, table, "nmse-against-bits", shown.rename(columns={b: f"{b:,} bits" for b in budgets}), note
+            "Linear mean NMSE (dB) within each budget, all test UEs",
+            budgeted[[*CURVE, "budget", "bits", *TAILS]],
+            name,
+            shown.rename(columns={budget: f"{budget:,} bits" for budget in budgets}),
+            "The file adds the sizes really sent, the mean in dB and the tails, for each environment.",
         )
-    if len(fitting := within_budgets(rows, [TAIL_BUDGET])):
-        yield Plot(f"Spread within a budget of {TAIL_BUDGET:,} bits", plots.histograms(fitting))
+
+
+def as_csinet(rows: pd.DataFrame, budgets: tuple[int, ...]) -> Parts:
+    yield Heading(
+        "A row for your table",
+        f"NMSE as CsiNet's field takes it, on {len(rows.drop_duplicates(UE)):,} samples: each sample's error over its "
+        "power, within the angle-delay patch, averaged before the logarithm. A budget counts every bit of a report.",
+    )
+    yield from within_each_budget(rows, budgets, "csinet-nmse")
 
 
 def against_size(rows: pd.DataFrame) -> Parts:

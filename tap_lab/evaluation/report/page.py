@@ -21,10 +21,10 @@ QUICK_WARNING = (
 )
 
 
-def write_report(rows: Sequence[Row], scope: Scope, notes: Sequence[str], folder: Path) -> Path:
-    """Write report.html, with rows.csv, each table's CSV and the headline plot beside it."""
+def write_report(rows: Sequence[Row], scope: Scope, notes: Sequence[str], folder: Path, patches: bool) -> Path:
+    """Write report.html, with rows.csv and each table's CSV beside it. `patches` is for CsiNet's kind of file."""
     table, left_out = write_rows(rows, folder)
-    parts = [*_sections(table, scope), *reasons(left_out)]
+    parts = [*_sections(table, scope, patches), *reasons(left_out)]
     parts += names.glossary(["NMSE", ALL, *table.method, *table.profile, *table.environment])
     return write_page("TAP beside its baselines", QUICK_WARNING if scope.quick else "", parts, notes, folder)
 
@@ -45,11 +45,13 @@ def reasons(left_out: pd.DataFrame) -> Parts:
         yield Table("And why", table, "left-out")
 
 
-def _sections(table: pd.DataFrame, scope: Scope) -> Parts:
+def _sections(table: pd.DataFrame, scope: Scope, patches: bool) -> Parts:
     def of(experiment: str) -> pd.DataFrame:
         return table[table.experiment == experiment]
 
     channel, served = of("fidelity"), of("precoding")
+    if patches and len(channel):
+        yield from fidelity.as_csinet(channel, scope.budgets)
     yield from summary.who_wins(channel, served)
     yield from _headline(channel, served)
     if len(channel):
