@@ -1,6 +1,7 @@
 """Many links of any `Codec`, for the Sionna block. TAP itself has the quicker `Batch`."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ class CodecBatch:
     """Each position in the batch is one UE, whose two ends last from call to call."""
 
     def __init__(self, codec: Callable[..., Codec], link: Link, count: int, **options: Any) -> None:
-        self._new_ends = lambda: Ends(codec, link, **options)
+        self._new_ends = partial(Ends, codec, link, **options)
         self._shape = self._new_ends().shape
         self._ends = [self._new_ends() for _ in range(count)]
         self.horizon = self._ends[0].horizon if count else 0

@@ -1,6 +1,7 @@
 """A Sionna 2 block that turns perfect CSI into what feedback would deliver."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,13 @@ import torch
 from sionna.phy import Block
 
 from tap_core.adapters.agreed import agreed_link
+from tap_core.adapters.codec_batch import CodecBatch
 from tap_core.adapters.sionna_links import AXES, ServingLinks
 from tap_core.adapters.sionna_rank import invertible
 from tap_core.arrays import Complex, Ints
 from tap_core.batch import Batch, Feedback, Index, like, to_numpy
 from tap_core.calibration import calibrate
+from tap_core.codec import Codec
 from tap_core.encoding.inputs import MAX_WINDOW
 from tap_core.errors import TapError
 from tap_core.link import Link, whole_number
@@ -33,7 +36,8 @@ class CSIFeedback(Block):  # type: ignore[misc]
     delay: steps from a measurement to its use.
     window, ahead: how many measurements each report draws on, and how many report periods it predicts.
     link: a calibrated `Link` of this grid and array, as `calibrate` gives. All transmitters then have its radio.
-    options: those of `Batch` and `Encoder`, such as `max_bits`, `target_nmse_db` and `track`.
+    codec: a `tap_core.codec.Codec` class, such as a 3GPP codebook or your own, in place of TAP.
+    options: that codec's. TAP's are those of `Batch` and `Encoder`, such as `max_bits`, `target_nmse_db` and `track`.
 
     After each call, `bits` [batch, rx, tx] is what it sent. `nmse_db`, `layers` and `status` describe the newest
     reports, but a link that failed at any time in the call has the status "failed", and its cause in `errors`.
@@ -50,11 +54,12 @@ class CSIFeedback(Block):  # type: ignore[misc]
         window: int = 1,
         ahead: float = 0,
         link: Link | None = None,
+        codec: Callable[..., Codec] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(device=resource_grid.device)
         self._grid, self._array, self._options, self._ahead = resource_grid, bs_array, options, ahead
-        self._link = link
+        self._link, self._codec = link, codec
         self._serving = to_numpy(getattr(serving, "rx_tx_association", True if serving is None else serving))
         self._period = None if report_period is None else whole_number("report_period", report_period, 1, _MAX_STEPS)
         self._delay = whole_number("delay", delay, 0, _MAX_STEPS)
@@ -80,10 +85,11 @@ class CSIFeedback(Block):  # type: ignore[misc]
         links = self._links_for(channel.shape)
         noise = None if no is None else links.select("no", no)
         h_hat = links.zeros_like(channel)
-        bits, errors = np.zeros(links.count, np.int64), {}
+        bits = np.zeros(links.count, np.int64)
+        errors: dict[Index, str] = {}
         for time in range(channel.shape[5]):
             if (self._step % self._period if self._period else time) == 0:
-                self._newest = self._report(links, links.measure(channel, time), noise)
+                self._newest = self._report(links, links.measure(channel, time), noise, channel.shape[5])
                 bits += self._newest.bits
                 errors |= self._newest.errors
             while len(self._reports) > 1 and self._reports[1][0] <= self._step:
@@ -104,12 +110,22 @@ class CSIFeedback(Block):  # type: ignore[misc]
         self.reset()
         return self._link
 
-    def _report(self, links: ServingLinks, measured: Complex, noise: Any) -> Feedback:
+    def _report(self, links: ServingLinks, measured: Complex, noise: Any, steps: int) -> Feedback:
         self._measurements.append(measured)
         windows = np.stack(self._measurements, axis=1) if len(self._measurements) > 1 else measured[:, None]
-        result = self._batch.feed_back(windows, noise, self._ahead if windows.shape[1] > 1 else 0)
-        rebuilt = invertible(links.link, result.h_hat, result.nmse_db, links.cells)
-        self._reports.append((self._step + self._delay, links.on_every_tone(rebuilt)))
+        ahead = self._ahead if windows.shape[1] > 1 else 0
+        if isinstance(self._batch, Batch):
+            result = self._batch.feed_back(windows, noise, ahead)
+            uses, channels = [self._delay], [result.h_hat]
+        else:
+            # A report with a horizon has other channels for each step in which it is used.
+            period = self._period or steps
+            uses = [self._delay + step for step in range(period if self._batch.horizon else 1)]
+            result = self._batch.feed_back(windows, noise, ahead, [max(use / period - ahead, 0) for use in uses])
+            channels = result.h_hat
+        for use, h_hat in zip(uses, channels, strict=True):
+            rebuilt = invertible(links.link, h_hat, result.nmse_db, links.cells)
+            self._reports.append((self._step + use, links.on_every_tone(rebuilt)))
         return result
 
     def _account(self, links: ServingLinks, bits: Ints, errors: dict[Index, str]) -> None:
@@ -130,7 +146,11 @@ class CSIFeedback(Block):  # type: ignore[misc]
             self.reset()
         if self._links is None:
             links = ServingLinks(shape, self._grid, self._array, self._serving)
-            self._batch, self._links = Batch(agreed_link(links.link, self._link), **self._options), links
+            link, options = agreed_link(links.link, self._link), self._options
+            self._batch = (
+                CodecBatch(self._codec, link, links.count, **options) if self._codec else Batch(link, **options)
+            )
+            self._links = links
         return self._links
 
 

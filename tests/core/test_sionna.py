@@ -9,6 +9,8 @@ from sionna.phy.ofdm import LMMSEPostEqualizationSINR, ResourceGrid, RZFPrecoded
 from tap_core import Batch, TapError, precoding, quality
 from tap_core.adapters.sionna import CSIFeedback
 from tap_core.adapters.sionna_links import ServingLinks
+from tap_core.codec import TapCodec
+from tap_lab.baselines.codebooks import DopplerType2, EnhancedType2
 
 GRID = ResourceGrid(1, 64, 120e3, num_guard_carriers=(5, 6), dc_null=True)
 USED = GRID.effective_subcarrier_ind
@@ -235,3 +237,59 @@ def test_a_block_calibrates_and_hands_its_link_on():
         assert calibrated.bits.sum() < 0.5 * before
     with pytest.raises(TapError, match="link must be"):
         CSIFeedback(GRID, (1, 4, 4), link=link)(h)
+
+
+def test_tap_as_a_codec_gives_what_the_block_gives_by_itself():
+    h, timing = channel(steps=6), {"report_period": 2, "delay": 1, "track": True, "max_bits": 400}
+    own, plugged = CSIFeedback(GRID, ARRAY, **timing), CSIFeedback(GRID, ARRAY, codec=TapCodec, **timing)
+    torch.testing.assert_close(plugged(h), own(h), atol=1e-9, rtol=1e-4)
+    np.testing.assert_array_equal(plugged.bits, own.bits)
+
+
+BLOCKS = ResourceGrid(1, 64, 180e3)
+
+
+def beam_power(h, h_hat):
+    """[time]: the share of the best beam's power that the first row's conjugate gathers."""
+    ues = [x.numpy()[0, :, :, 0] for x in (h, h_hat[:, :, :1])]
+    return np.array(
+        [
+            quality.received_power(ues[0][..., t, :], precoding.Precoder(ues[1][..., t, :].conj()))
+            for t in range(h.shape[5])
+        ]
+    )
+
+
+def test_a_codebook_gives_beams_at_the_channels_level_and_one_bad_link_fails_alone():
+    h = channel(batch=1, rx=3, tx=1, paths=1)
+    h[0, 1], h[0, 2] = 0, torch.nan
+    block = CSIFeedback(BLOCKS, ARRAY, codec=EnhancedType2, combination=2)
+    h_hat = block(h)
+    assert block.status.ravel().tolist() == ["ok", "empty", "failed"]
+    assert (block.layers.ravel().tolist(), h_hat.isfinite().all()) == ([1, 0, 0], True)
+    assert 30 < block.bits[0, 0, 0] < 100
+    (share,) = beam_power(h[:, :1], h_hat[:, :1])
+    assert share > 0.9
+    assert block.nmse_db[0, 0, 0] == pytest.approx(10 * np.log10(1 - share), abs=0.01)
+    assert h_hat[0, 0, 0].norm() / h[0, 0].norm() == pytest.approx(share**0.5, abs=1e-3)
+
+
+def test_a_report_with_a_horizon_moves_on_between_reports():
+    h, timing = (
+        channel(batch=1, rx=2, rx_ant=1, tx=1, steps=28, paths=4, doppler=0.12),
+        {"report_period": 4, "window": 6},
+    )
+    held, moved = (
+        beam_power(h, CSIFeedback(BLOCKS, ARRAY, codec=DopplerType2, intervals=count, step=1 / 4, **timing)(h))[-4:]
+        for count in (1, 4)
+    )
+    assert moved[1:].mean() > held[1:].mean() + 0.05
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"codec": EnhancedType2, "layers": 3}, "from 1 to 2"), ({"codec": lambda link: object()}, "is no codec")],
+)
+def test_a_codec_that_cannot_serve_the_link_says_why(options, message):
+    with pytest.raises(TapError, match=message):
+        CSIFeedback(BLOCKS, ARRAY, **options)(channel())
