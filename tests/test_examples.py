@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
-from tap_core import quality
+from tap_core import precoding, quality
 from tap_core.codec import Ends
 from tap_core.precoding import Precoder
 
@@ -61,6 +62,21 @@ def test_the_autoencoder_plugs_in(run):
     report, bits = ends.encode(window)
     assert bits == 128
     assert quality.received_power(window[0], Precoder(ends.decode(report).conj())) > 0.4
+
+
+def test_sionna_system_runs_and_its_sinr_is_that_of_our_own_rzf(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["example", "1", "2"])
+    names = runpy.run_path(str(ROOT / "examples/sionna_system.py"))
+    for curve in names["curves"].values():
+        assert list(curve[:, 0]) == pytest.approx([62, 112, 168, 240], rel=0.15)
+        assert curve[:, 1].min() > 0
+    h, served = names["h"][0, :, :, 0, :, 0], torch.arange(8) < 3
+    channels, group = h[:, 0].permute(2, 0, 1), h[:3].numpy()
+    rates = torch.log2(1 + names["sinr"](channels, channels, served, 1)).mean(0)
+    expected = quality.user_rates(group, precoding.rzf(group, 1.0, normalisation="total"), 1.0)
+    assert list(rates) == pytest.approx([*expected, *[0] * 5], abs=1e-3)
+    assert (tmp_path / "throughput.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_sionna_cell_nears_perfect_csi_as_bits_grow(run, tmp_path):

@@ -68,7 +68,7 @@ def receive(waves: Waves, panel: Panel, handset: Handset, wavelength_m: float = 
     gains *= np.exp(2j * np.pi * arriving @ handset.positions.T)[..., None]
     if panel.sector:
         gains *= sector_amplitude(_angles(leaving))[:, None, None]
-    doppler_per_m = _spherical_frame(waves.arrival)[0] @ handset.heading / wavelength_m
+    doppler_per_m: Floats = _spherical_frame(waves.arrival)[0] @ handset.heading / wavelength_m
     reals = waves.delays_s - waves.delays_s.min(), leaving[:, 1], leaving[:, 2], doppler_per_m
     order = np.argsort(waves.delays_s, kind="stable")
     delays_s, u, v, doppler_per_m = (values[order].astype(np.float32) for values in reals)

@@ -71,7 +71,7 @@ def recorded(file: Path, variable: str | None, axes: str, panel: dict[str, Any],
         raise TapError(f"{file} has {link.span} subbands, and the study takes {FEWEST_SUBBANDS} to {MOST_SUBBANDS}")
     link = link.replace(subcarriers=link.places * SUBBAND_BLOCKS * TONES_PER_BLOCK)
     rows = _as_rows(vectors[:, 0])
-    whole = np.flatnonzero(rows.any(axis=2).all(axis=(1, 2)))
+    whole = np.flatnonzero(np.all(rows.any(axis=2), axis=(1, 2)))
     if not len(whole):
         raise TapError(f"every sample of {file} has a vector of zeros or NaN")
     others, tested = whole[:-ues], [RecordedUe(int(sample), rows[sample, None]) for sample in whole[-ues:]]
@@ -101,6 +101,6 @@ def _as_rows(vectors: Complex) -> Complex:
 
 def split(examples: Complex) -> tuple[Complex, Complex]:
     """Those to train on, and the last ones, which are held out. Layers that a channel lacks are left out."""
-    examples = examples[examples.any(axis=(2, 3, 4)).all(axis=1)]
+    examples = examples[np.all(examples.any(axis=(2, 3, 4)), axis=1)]
     aside = min(int(HELD_OUT_SHARE * len(examples)), MOST_HELD_OUT)
     return examples[:-aside], examples[-aside:]

@@ -32,7 +32,8 @@ class Muon(torch.optim.Optimizer):
 def _orthogonalised(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return _orthogonalised(matrix.T).T
-    (a, b, c), x = NEWTON_SCHULZ, matrix / (matrix.norm() + 1e-12)
+    a, b, c = NEWTON_SCHULZ
+    x: Tensor = matrix / (matrix.norm() + 1e-12)
     for _ in range(ITERATIONS):
         gram = x @ x.T
         x = a * x + (b * gram + c * gram @ gram) @ x

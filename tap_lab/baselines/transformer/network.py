@@ -39,14 +39,14 @@ class Network(nn.Module):
         """Whole numbers from 0 to 2^CODE_BITS − 1. Gradients pass the rounding as if it were not there."""
         reals = torch.view_as_real(vectors).flatten(2)
         tokens = self.encoder(self.embed(reals * reals.shape[-1] ** 0.5) + self.places[0])
-        levels = 2**CODE_BITS * torch.sigmoid(2 * self.compress(tokens.flatten(1)).float()) - 0.5
+        levels: Tensor = 2**CODE_BITS * torch.sigmoid(2 * self.compress(tokens.flatten(1))) - 0.5
         return levels + (levels.round().clamp(0, 2**CODE_BITS - 1) - levels).detach()
 
     def decode(self, codes: Tensor, sizes: Tensor | int) -> Tensor:
         """From the first `sizes` entries of each code: one number, or [batch, 1]."""
         codes = nn.functional.pad(codes - (2**CODE_BITS - 1) / 2, (0, self.code_size - codes.shape[1]))
         tokens = self.expand(codes * (torch.arange(self.code_size) < sizes)).unflatten(1, (-1, WIDTH))
-        reals = self.project(self.decoder(tokens + self.places[1])).float()
+        reals = self.project(self.decoder(tokens + self.places[1]))
         return torch.view_as_complex(reals.reshape(-1, *self.shape, 2))
 
     def similarity(self, vectors: Tensor, sizes: Tensor | int) -> Tensor:
