@@ -16,7 +16,7 @@ from tap_core.encoding.calibrated import undone
 from tap_core.encoding.effort import FAST
 from tap_core.encoding.job import Job, Snapshot
 from tap_core.encoding.rays import code_rays
-from tap_core.format.radio import correction_of, mixed
+from tap_core.format.radio import correction_of
 from tap_core.format.reader import read
 from tap_core.link import Link
 from tap_core.simd.phasors import array_phasors
@@ -81,7 +81,7 @@ def _of_one_ue(job: Job, h: Complex, of_crosstalk: bool) -> Evidence:
     atoms = array_phasors(-np.outer(taps.delays_s, (link.indices - taps.centre) * link.spacing_hz))
     probes = atoms.conj().T / np.float32(link.subcarriers)
     amplitudes = taps.amplitudes.transpose(1, 2, 0)
-    coupled = mixed(radio.coupling, amplitudes)
+    coupled = radio.coupling(amplitudes)
     model = coupled @ atoms
     residual = radio.unfiltered(h) - (1 - radio.unseen) * model
     at_taps = residual @ probes
@@ -95,5 +95,5 @@ def _of_one_ue(job: Job, h: Complex, of_crosstalk: bool) -> Evidence:
     chain_sums = np.zeros(0, np.complex64)
     if of_crosstalk:
         chains, weighted = model * radio.response, (weighted * radio.response.conj()).swapaxes(1, 2) / link.subcarriers
-        chain_sums = np.sum(np.array([chains, h - mixed(radio.crosstalk, chains)]) @ weighted, axis=1)
+        chain_sums = np.sum(np.array([chains, h - radio.crosstalk(chains)]) @ weighted, axis=1)
     return Evidence(deviation, strength, [next(observed)], [next(observed)], chain_sums)

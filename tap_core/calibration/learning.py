@@ -1,9 +1,10 @@
 """Learning a BS's radio from its UEs' channels, and deciding whether the link is better for it."""
 
+import itertools
 import math
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,13 +23,13 @@ Progress = Callable[[float], object]
 MIN_UES = 10
 """In different directions."""
 
-Round = tuple[float, Part]
-_RESPONSE_ROUNDS = [(target, Part.NOTHING) for target in (0.1, 0.1, 0.05, 0.05, 0.02, 0.02, 0.01)]
-_COUPLING_ROUNDS = [(target, Part.COUPLING) for target in np.geomspace(0.1, 0.004, 20)]
-_CROSSTALK_TRIAL = [(0.03, Part.CROSSTALK), (0.03, Part.COUPLING)] * 2
-_CROSSTALK_ROUNDS = [
-    (target, part) for target in np.geomspace(0.05, 0.01, 12) for part in (Part.CROSSTALK, Part.COUPLING)
-]
+_LEAST_PORTS = 3
+_RESPONSE_ROUNDS = (0.1, 0.1, 0.05, 0.05, 0.02, 0.02, 0.01)
+"""The NMSE to which each round fits rays. A crowd of weak rays can explain a flaw, which is then never corrected, so
+the first rounds fit only the strongest."""
+_COUPLING_ROUNDS = tuple(np.geomspace(0.1, 0.004, 20).tolist())
+_TRIAL_ROUNDS = (0.02, 0.015, 0.01)
+_FURTHER_ROUNDS = tuple(np.geomspace(0.05, 0.004, 12).tolist())
 _WORTH_A_MATRIX = 0.03
 """A matrix costs time in every report, so it must save this much more."""
 _WORTH_A_CHANGE = 0.05
@@ -94,8 +95,8 @@ def learn(link: Link, channels: ArrayLike, progress: Progress | None = None) -> 
 
 def _lack(link: Link, sample: Sample) -> str:
     needed = f"and it takes {MIN_UES} in different directions, or better a few dozen"
-    if link.ports == 1:
-        return "one port has no other to be calibrated against"
+    if link.ports < _LEAST_PORTS:
+        return f"it takes {_LEAST_PORTS} ports to tell UEs apart by their directions, and the link has {link.ports}"
     if sample.given < MIN_UES:
         return f"there are too few UEs: {sample.given} given, {needed}"
     if sample.with_paths < MIN_UES:
@@ -108,13 +109,13 @@ def _lack(link: Link, sample: Sample) -> str:
 def _fitted(sample: Sample, progress: Progress) -> Calibration:
     """The simplest radio that codes about as well as any."""
     refiner = Refiner(sample.link, sample.training)
-    all_rounds = len(_RESPONSE_ROUNDS + _COUPLING_ROUNDS + _CROSSTALK_TRIAL + _CROSSTALK_ROUNDS)
-    shares: Iterator[float] = iter(np.linspace(0, 1, all_rounds + 2)[1:].tolist())
+    most_rounds = len(_RESPONSE_ROUNDS + _COUPLING_ROUNDS + 2 * _TRIAL_ROUNDS + 3 * _FURTHER_ROUNDS)
+    shares = iter(np.linspace(0, 1, most_rounds + 2)[1:].tolist())
 
-    def refined(calibration: Calibration, rounds: list[Round]) -> Calibration:
-        for target, part in rounds:
+    def refined(calibration: Calibration, targets: tuple[float, ...], *parts: Part) -> Calibration:
+        for target, part in itertools.product(targets, parts):
             progress(next(shares))
-            calibration = refiner.refined(calibration, float(target), part)
+            calibration = refiner.refined(calibration, target, part)
         gain = error_gain(sample.link.replace(calibration=calibration), sample.training[:_JUDGED_UES])
         return replace(calibration, error_gain=gain)
 
@@ -123,11 +124,13 @@ def _fitted(sample: Sample, progress: Progress) -> Calibration:
         trained, checked = (log_savings(old, new, ues[:_JUDGED_UES]) for ues in (sample.training, sample.checking))
         return bool(trained.mean() > _WORTH_A_MATRIX and checked.mean() > 0)
 
-    best = refined(refiner.start, _RESPONSE_ROUNDS)
-    if better(best, coupled := refined(best, _COUPLING_ROUNDS)):
+    best, coupling = refined(refiner.start, _RESPONSE_ROUNDS, Part.NOTHING), Part.COUPLING
+    if better(best, coupled := refined(best, _COUPLING_ROUNDS, coupling)):
         best = coupled
-    if better(best, crossed := refined(best, _CROSSTALK_TRIAL)):
-        best = refined(crossed, _CROSSTALK_ROUNDS)
+    if sample.link.pols > 1 and better(best, coupled := refined(best, _TRIAL_ROUNDS, Part.ALL_COUPLING)):
+        best = refined(coupled, _FURTHER_ROUNDS, coupling := Part.ALL_COUPLING)
+    if better(best, crossed := refined(best, _TRIAL_ROUNDS, Part.CROSSTALK)):
+        best = refined(crossed, _FURTHER_ROUNDS, Part.CROSSTALK, coupling)
     return best
 
 
@@ -135,9 +138,9 @@ def _judged(link: Link, calibration: Calibration, sample: Sample) -> Verdict:
     candidate, count = link.replace(calibration=calibration), len(sample.held_out)
     savings = log_savings(link, candidate, sample.held_out)
     if not _surely_positive(savings):
-        known = "the link's calibration still holds" if link.calibration else "the array is near ideal, as they see it"
+        known = "the link's calibration still holds" if link.calibration else "the array is near ideal"
         change = f"a new calibration changes the bits of {count} held-out UEs by {math.expm1(-savings.mean()):+.0%}"
-        return _unchanged(link, count, f"{change}, which is no sure saving, so {known}")
+        return _unchanged(link, count, f"{change}, which is no sure saving; {known}, or they do not show its flaws")
     overall = log_savings(link.uncalibrated, candidate, sample.held_out) if link.calibration else savings
     calibrated = link.replace(calibration=replace(calibration, saving=-math.expm1(-overall.mean())))
     saving, times = -math.expm1(-savings.mean()), math.exp(savings.mean())

@@ -21,10 +21,14 @@ from tap_core.link import Link
 _LIKELY_COUPLING = 0.2
 """The prior's rms between neighbours. It falls with the distance."""
 _LIKELY_IRREGULARITY = 0.02
+_POLS_APART = 2
+"""The two polarisations count as this many elements apart."""
 _OWN_VARIANCE = 1e-3
+"""Of the diagonal, which the ports' gains take over. Were it free, the prior would shrink the whole matrix."""
 _NEIGHBOURS = 48
 """How many of a port's nearest antennas have an irregular part."""
 _SINGULAR_VALUES = (0.3, 3.0)
+"""Beyond these, undoing the matrix would colour the noise too much."""
 _STEPS = 20
 
 
@@ -42,17 +46,18 @@ class Regression(NamedTuple):
 class MixingFit:
     """Fits one matrix [antenna, antenna] again and again, and learns how irregular it is."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, across_pols: bool) -> None:
+        """Panels stay apart, and so do polarisations, unless `across_pols`."""
         shape = (link.panels, link.pols, link.rows, link.cols)
         panel, pol, down, along = (axis - axis[:, None] for axis in np.indices(shape).reshape(len(shape), -1))
-        distance = np.sqrt(down**2 + along**2 + (2 * pol) ** 2 + (max(shape[2:]) * panel) ** 2)
-        # Panels may stand anywhere, so nothing is regular between them: those entries are left out.
-        offsets = (np.abs(pol) * 2 * link.rows + down) * 2 * link.cols + along
-        self._same_panel = panel == 0
+        self._mixed = (panel == 0) & ((pol == 0) | across_pols)
+        distance = np.sqrt(down**2 + along**2 + (_POLS_APART * pol) ** 2)
+        offsets = (pol * across_pols * 2 * link.rows + down) * 2 * link.cols + along
         _, first, self._offset = np.unique(offsets, return_index=True, return_inverse=True)
-        self._regular_precision = (np.maximum(distance, 0.5).flat[first] / _LIKELY_COUPLING) ** 2
+        self._regular_precision = (distance.flat[first] / _LIKELY_COUPLING) ** 2
         self._regular_precision[self._offset[0, 0]] = link.ports / _OWN_VARIANCE
-        self._near = np.argsort(distance, axis=1, kind="stable")[:, :_NEIGHBOURS]
+        nearest_first = np.argsort(np.where(self._mixed, distance, np.inf), axis=1, kind="stable")
+        self._near = nearest_first[:, : min(_NEIGHBOURS, self._mixed[0].sum())]
         near_distance, near_pol = (np.take_along_axis(each, self._near, 1) for each in (distance, pol))
         classes = 2 * np.ceil(2 * np.log2(1 + near_distance)) + np.abs(near_pol)
         _, first, self._class = np.unique(classes, return_index=True, return_inverse=True)
@@ -82,22 +87,22 @@ class MixingFit:
         self._values = cg(operator, sums, self._values, maxiter=_STEPS, M=guide)[0]
         self._learn_variances(self._values[count:], 1 - np.einsum("paa->pa", covariance).real / prior)
         left, singular, right = np.linalg.svd(identity + self._spread(self._values))
-        return np.asarray(left * np.clip(singular, *_SINGULAR_VALUES) @ right)
+        return np.asarray(left * np.clip(singular, *_SINGULAR_VALUES) @ right * self._mixed)
 
     def _spread(self, values: Complex) -> Complex:
-        matrix = values[self._offset] * self._same_panel
+        matrix = values[self._offset] * self._mixed
         matrix[np.arange(len(matrix))[:, None], self._near] += values[-self._near.size :].reshape(self._near.shape)
         return np.asarray(matrix)
 
     def _gathered(self, matrix: Complex) -> Complex:
         """The adjoint of `_spread`."""
         regular = np.zeros(len(self._regular_precision), complex)
-        np.add.at(regular, self._offset.ravel(), (matrix * self._same_panel).astype(complex).ravel())
+        np.add.at(regular, self._offset.ravel(), (matrix * self._mixed).astype(complex).ravel())
         return np.concatenate([regular, np.take_along_axis(matrix, self._near, 1).ravel()])
 
     def _regular_normal(self, gram: Complex) -> Complex:
         normal = np.diag(self._regular_precision).astype(complex)
-        for offsets, within in zip(self._offset, self._same_panel, strict=True):
+        for offsets, within in zip(self._offset, self._mixed, strict=True):
             normal[np.ix_(offsets[within], offsets[within])] += gram[np.ix_(within, within)]
         return normal
 

@@ -18,6 +18,8 @@ class Part(Enum):
 
     NOTHING = auto()
     COUPLING = auto()
+    """Within each polarisation, which takes half the time to undo."""
+    ALL_COUPLING = auto()
     CROSSTALK = auto()
 
 
@@ -30,7 +32,7 @@ class Refiner:
         self._ports, self._identity = np.argsort(self._antennas), np.eye(link.ports, dtype=np.complex64)
         knots_hz = place_knots(link)
         self._to_knots = knot_fitter(link, knots_hz)
-        self._coupling, self._crosstalk = MixingFit(link), MixingFit(link)
+        self._fits = {part: MixingFit(link, part is not Part.COUPLING) for part in Part if part is not Part.NOTHING}
         off_centre_hz = (knots_hz[0] + knots_hz[-1]) / 2 - link.centre * link.spacing_hz
         gains = np.outer(gains * np.exp(-2j * np.pi * delays_s * off_centre_hz), np.ones(len(knots_hz)))
         wiring = None if np.all(np.diff(self._antennas) > 0) else self._identity[self._antennas]
@@ -43,8 +45,8 @@ class Refiner:
         whole = joined(one, other)
         change, coupling, crosstalk = 1 + self._change(whole), old.coupling, old.crosstalk
         # A matrix's diagonal belongs in the gains, and then stands for their mean change.
-        if part is Part.COUPLING:
-            coupling, own = self._fitted_coupling(coupling, whole)
+        if part in (Part.COUPLING, Part.ALL_COUPLING):
+            coupling, own = self._fitted_coupling(self._fits[part], coupling, whole)
             change += own[:, None] - change.mean(axis=1, keepdims=True)
         elif part is Part.CROSSTALK:
             crosstalk, own = self._fitted_crosstalk(crosstalk, whole)
@@ -62,15 +64,15 @@ class Refiner:
         """[port, knot]: by what share of itself each gain is off."""
         return np.asarray(evidence.deviation @ self._to_knots / (evidence.strength[:, None] + 1e-30))
 
-    def _fitted_coupling(self, old: Complex | None, evidence: Evidence) -> tuple[Complex, Complex]:
+    def _fitted_coupling(self, fit: MixingFit, old: Complex | None, evidence: Evidence) -> tuple[Complex, Complex]:
         """The matrix with a diagonal of ones, and the diagonal [port] that it had."""
         old = self._identity if old is None else old[self._ports]
-        new = self._coupling.fitted(old, evidence.coupling_regression(self._link, old, self._ports))
+        new = fit.fitted(old, evidence.coupling_regression(self._link, old, self._ports))
         return (new / new.diagonal()[:, None])[self._antennas], new.diagonal()[self._antennas]
 
     def _fitted_crosstalk(self, old: Complex | None, evidence: Evidence) -> tuple[Complex, Complex]:
         old = self._identity if old is None else old[np.ix_(self._ports, self._ports)]
-        new = self._crosstalk.fitted(old, evidence.crosstalk_regression(self._ports))
+        new = self._fits[Part.CROSSTALK].fitted(old, evidence.crosstalk_regression(self._ports))
         new = new[np.ix_(self._antennas, self._antennas)]
         return new / new.diagonal(), new.diagonal()
 

@@ -29,6 +29,8 @@ _CHECKED_TONES = 64
 """Under noise, the error is measured on this many evenly spaced tones, or up to twice as many."""
 _SWAMPING_NOISE = 10.0
 """Noise this many times the error leaves its measurement as unsure as its forecast."""
+_HARMLESS_HOLE = 0.03
+"""What faint ports hide is not filled if it is under this share of the target."""
 _FIRST_FILL, _FILL_STEP, _BUDGETED_FILL = 0.2, 3.0, 0.01
 """Faint ports are filled from rays fitted to this NMSE, then this many times finer, down to the target or this."""
 
@@ -111,9 +113,9 @@ def undone(job: Job, seen: Complex) -> Complex:
     """The ideal array's channel. Faint ports are filled from rays that are few at first, so that none fits the hole."""
     correction = correction_of(job.link)
     h = correction.undo(seen)
-    if correction.unseen_power:
+    if correction.unseen_power > _HARMLESS_HOLE * (finest := job.target or _BUDGETED_FILL):
         options = replace(job.options, layers=None, track=False, max_taps=None, method="rays")
-        link, finest = job.link.replace(rx=len(seen), calibration=None), job.target or _BUDGETED_FILL
+        link = job.link.replace(rx=len(seen), calibration=None)
         fill = Job(link, options, FAST, max(_FIRST_FILL, correction.unseen_power) * _FILL_STEP)
         while fill.target > finest and (power := mean_power(h)):
             fill = fill._replace(target=min(max(fill.target / _FILL_STEP, finest), _LOOSEST_AIM))

@@ -11,41 +11,62 @@ from tap_core.simd.phasors import array_phasors
 FAINT_GAIN = 0.3
 """A weaker gain than this is not wholly undone, since that would mostly amplify the port's noise."""
 
+_LEAST_BLOCK = 4
+
+
+class Mixer:
+    """A matrix over the ports, or None for the identity. Polarisations or panels that it keeps apart cost less."""
+
+    def __init__(self, matrix: Complex | None) -> None:
+        self.matrix = matrix
+        self._blocks = None if matrix is None else _diagonal_blocks(matrix)
+
+    def __call__(self, h: Complex) -> Complex:
+        """matrix·h, for h [..., port, subcarrier or tap]."""
+        if self._blocks is None:
+            return h
+        return (self._blocks @ h.reshape(*h.shape[:-2], *self._blocks.shape[:2], h.shape[-1])).reshape(h.shape)
+
+    @cached_property
+    def inverse(self) -> "Mixer":
+        return self if self.matrix is None else Mixer(np.linalg.inv(self.matrix.astype(complex)).astype(np.complex64))
+
 
 class Correction:
     """One calibration on one grid. Channels are complex64 [..., port or antenna, subcarrier]."""
 
     def __init__(self, calibration: Calibration, frequencies_hz: Floats) -> None:
-        self.coupling, self.crosstalk = calibration.coupling, calibration.crosstalk
+        self.coupling, self.crosstalk = Mixer(calibration.coupling), Mixer(calibration.crosstalk)
         self.error_gain = calibration.error_gain
         self.response = _response(calibration, frequencies_hz)
         """[port, subcarrier]"""
 
     def apply(self, ideal: Complex) -> Complex:
         """What a UE sees of the ideal array's channel."""
-        return mixed(self.crosstalk, self.response * mixed(self.coupling, ideal))
+        return self.crosstalk(self.response * self.coupling(ideal))
 
     def coupled(self, amplitudes: Complex) -> Complex:
         """The first step of `apply`, on [..., antenna]. It is the same at all frequencies, so taps can take it."""
-        if self.coupling is None:
-            return amplitudes
-        return (amplitudes.reshape(-1, len(self.coupling)) @ self.coupling.T).reshape(amplitudes.shape)
+        matrix = self.coupling.matrix
+        return (
+            amplitudes if matrix is None else (amplitudes.reshape(-1, len(matrix)) @ matrix.T).reshape(amplitudes.shape)
+        )
 
     def filtered(self, coupled: Complex) -> Complex:
         """The rest of `apply`. It overwrites `coupled`."""
         coupled *= self.response
-        return mixed(self.crosstalk, coupled)
+        return self.crosstalk(coupled)
 
     def undo(self, seen: Complex, guess: Complex | None = None) -> Complex:
         """The ideal array's channel. What faint ports do not show is taken from a `guess` of it, or else left out."""
         coupled = self.unfiltered(seen)
         if guess is not None:
-            coupled += self.unseen * mixed(self.coupling, guess)
-        return mixed(self._uncoupling, coupled)
+            coupled += self.unseen * self.coupling(guess)
+        return self.coupling.inverse(coupled)
 
     def unfiltered(self, seen: Complex) -> Complex:
         """With the crosstalk and the responses undone, but not the coupling."""
-        return mixed(self._uncrossing, seen) * self._inverse_response
+        return self.crosstalk.inverse(seen) * self._inverse_response
 
     @cached_property
     def unseen(self) -> Floats:
@@ -65,19 +86,11 @@ class Correction:
     @cached_property
     def noise_gain(self) -> float:
         """What `undo` does to it."""
-        return _white_gain(self._uncoupling, self._inverse_response, self._uncrossing)
+        return _white_gain(self.coupling.inverse, self._inverse_response, self.crosstalk.inverse)
 
     @cached_property
     def _inverse_response(self) -> Complex:
         return np.asarray(self.response.conj() / np.maximum(np.abs(self.response), FAINT_GAIN) ** 2, np.complex64)
-
-    @cached_property
-    def _uncoupling(self) -> Complex | None:
-        return _inverse(self.coupling)
-
-    @cached_property
-    def _uncrossing(self) -> Complex | None:
-        return _inverse(self.crosstalk)
 
 
 @lru_cache(maxsize=64)
@@ -85,10 +98,6 @@ def correction_of(link: Link, stride: int = 1) -> Correction:
     """For a calibrated link's subcarriers, or for every `stride`th."""
     assert link.calibration is not None
     return Correction(link.calibration, link.frequencies_hz[stride // 2 :: stride])
-
-
-def mixed(matrix: Complex | None, h: Complex) -> Complex:
-    return h if matrix is None else matrix @ h
 
 
 def _response(calibration: Calibration, frequencies_hz: Floats) -> Complex:
@@ -100,13 +109,16 @@ def _response(calibration: Calibration, frequencies_hz: Floats) -> Complex:
     return np.ascontiguousarray((low + (high - low) * (place - below).astype(np.float32)) * array_phasors(turns))
 
 
-def _white_gain(outer: Complex | None, response: Complex, inner: Complex | None) -> float:
+def _diagonal_blocks(matrix: Complex) -> Complex:
+    """[block, row, column]: the smallest equal blocks that hold all of the matrix."""
+    rows, columns = np.nonzero(matrix)
+    sizes = (size for size in range(_LEAST_BLOCK, len(matrix)) if len(matrix) % size == 0)
+    size = next((size for size in sizes if np.array_equal(rows // size, columns // size)), len(matrix))
+    return np.array([matrix[first : first + size, first : first + size] for first in range(0, len(matrix), size)])
+
+
+def _white_gain(outer: Mixer, response: Complex, inner: Mixer) -> float:
     """The mean over subcarriers of ‖outer·diag(response)·inner‖² a port."""
-    identity = np.eye(len(response))
-    left, right = (identity if matrix is None else matrix for matrix in (outer, inner))
+    left, right = (mixer(np.eye(len(response), dtype=complex)) for mixer in (outer, inner))
     products = (left.T @ left.conj()) * (right @ right.conj().T) * (response @ response.conj().T)
     return float(products.sum().real / response.size)
-
-
-def _inverse(matrix: Complex | None) -> Complex | None:
-    return None if matrix is None else np.linalg.inv(matrix.astype(complex)).astype(np.complex64)
