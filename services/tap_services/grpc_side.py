@@ -1,5 +1,6 @@
 """Serve a `Service` over gRPC, with the standard health and reflection services."""
 
+import logging
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractContextManager
@@ -56,6 +57,7 @@ class GrpcSide:
 
     async def stop(self) -> None:
         """Let the last answers leave, then end the idle streams."""
+        logging.getLogger("grpc").setLevel(logging.ERROR)  # it would warn of each stream that it is asked to end
         await self._server.stop(grace=0.5)
 
 
