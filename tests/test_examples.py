@@ -44,6 +44,13 @@ def test_the_library_page_and_those_that_build_on_it():
     assert names["window"].shape == (2, 2, 32, 273)
 
 
+def test_the_calibration_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(*snippets("docs/calibration.md"), names := {})
+    assert names["link"].calibration.saving > 0.5
+    assert quality.nmse_db(names["channels"][0], names["h"]) < -19.9
+
+
 @pytest.mark.parametrize("page", ["batches.md", "precoding.md"])
 def test_batch(run, page):
     assert run("batch.py", page)["nmse_db"].max() < -19.7

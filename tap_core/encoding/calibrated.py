@@ -32,7 +32,9 @@ _SWAMPING_NOISE = 10.0
 _HARMLESS_HOLE = 0.03
 """What faint ports hide is not filled if it is under this share of the target."""
 _FIRST_FILL, _FILL_STEP, _BUDGETED_FILL = 0.2, 3.0, 0.01
-"""Faint ports are filled from rays fitted to this NMSE, then this many times finer, down to the target or this."""
+"""Faint ports are filled from rays fitted to this NMSE, then this many times finer. The last stands for no target."""
+_FILL_ERROR = 0.1
+"""Fills end when their error is about this share of the target."""
 
 
 class Undone(NamedTuple):
@@ -117,6 +119,7 @@ def undone(job: Job, seen: Complex) -> Complex:
         options = replace(job.options, layers=None, track=False, max_taps=None, method="rays")
         link = job.link.replace(rx=len(seen), calibration=None)
         fill = Job(link, options, FAST, max(_FIRST_FILL, correction.unseen_power) * _FILL_STEP)
+        finest *= max(_FILL_ERROR / correction.unseen_power, 1)
         while fill.target > finest and (power := mean_power(h)):
             fill = fill._replace(target=min(max(fill.target / _FILL_STEP, finest), _LOOSEST_AIM))
             h = correction.undo(seen, rebuilt(fill, code_rays(fill, Snapshot(h, power))[0]))
