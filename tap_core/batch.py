@@ -88,6 +88,8 @@ class Batch:
             raise TapError(
                 f"out must be a complex NumPy array of shape {shape}, not {out.dtype} of shape {tuple(out.shape)}"
             )
+        if isinstance(out, np.ndarray) and isinstance(source, np.ndarray) and np.may_share_memory(source, out):
+            source = source.copy()  # A link may be read again after its own result, or another's, has been written.
         h_hat = np.empty(shape, np.result_type(source.dtype, np.complex64)) if out is None else out
         bits, layers = np.zeros(links, np.int64), np.zeros(links, np.int64)
         result = Feedback(h_hat, bits, np.zeros(links), np.full(links, "ok", "U6"), {}, layers)

@@ -5,20 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from tap_core.arrays import Complex, Floats, Ints
-from tap_core.errors import TapError, TrackingError
+from tap_core.errors import TapError
 from tap_core.format import paper
 from tap_core.format.reader import read
 from tap_core.format.report import Report
-from tap_core.format.scene import KEY, PLAIN, UPDATE
+from tap_core.format.scene import PLAIN
 from tap_core.format.seal import unsealed
-from tap_core.format.syntax import COUNTER_PERIOD, OPENINGS, PAPER_BYTE, short_counter
+from tap_core.format.sequence import Receiver
+from tap_core.format.syntax import PAPER_BYTE, openings
 from tap_core.format.taps import Taps, checked_subcarriers
 from tap_core.format.tracked import UNTRACKED
 from tap_core.format.versions import FORMAT, FORMATS
 from tap_core.link import Link, whole_number
-
-_START_AFRESH = "reset() the encoder, and decode its next report"
-_SAME_CALIBRATION = ". If that is refused too, the ends differ in their calibration: give both the same Link"
 
 
 class Decoder:
@@ -36,8 +34,7 @@ class Decoder:
 
     def reset(self) -> None:
         """Forget what tracking has built up."""
-        self._memory, self._past_epoch = UNTRACKED, -1
-        self._last: Report | bytes = b""
+        self._tracked = Receiver(self.link)
 
     def decode(self, report: Report | bytes, subcarriers: Sequence[float] | Floats | Ints | None = None) -> Complex:
         """complex64 [rx, port, subcarrier]; for a precoder report [layer, port, subcarrier], the beams' conjugates.
@@ -53,18 +50,12 @@ class Decoder:
         payload = self._open(report)
         if payload[0] == PAPER_BYTE:
             return paper.as_taps(self.link, *paper.parse(payload, self.link))
-        kind = OPENINGS[payload[0]].kind
-        report_format = report.version if isinstance(report, Report) else self._format
-        if kind == PLAIN:
+        envelope = report if isinstance(report, Report) else None
+        report_format = envelope.version if envelope else self._format
+        if openings(report_format)[payload[0]].kind == PLAIN:
             taps = read(self.link, payload, UNTRACKED, report_format)[0]
         else:
-            # Whatever goes wrong from here on, no later update may build on what came before.
-            memory, self._memory = self._memory, UNTRACKED
-            self._check_order(report, payload, kind, bool(memory.scene or memory.held))
-            taps, self._memory = read(self.link, payload, memory, report_format)
-            if isinstance(report, Report) and isinstance(self._last, Report) and report.epoch != self._last.epoch:
-                self._past_epoch = self._last.epoch
-            self._last = report._replace(payload=payload) if isinstance(report, Report) else payload
+            taps = self._tracked.read(payload, report_format, envelope)
         if isinstance(report, Report) and report.level != 1:
             return taps._replace(amplitudes=taps.amplitudes * np.float32(report.level))
         return taps
@@ -85,25 +76,3 @@ class Decoder:
         if not payload:
             raise TapError("the report is empty: even a channel of zeros takes a byte")
         return unsealed(self.link, payload)
-
-    def _check_order(self, report: Report | bytes, payload: bytes, kind: int, tracking: bool) -> None:
-        last = self._last
-        if isinstance(report, Report) and isinstance(last, Report):
-            if report.epoch != last.epoch and kind == UPDATE:
-                raise TrackingError(f"the encoder started afresh, and its first report was lost: {_START_AFRESH}")
-            if report.epoch == self._past_epoch:
-                raise TrackingError(f"the tracked report is from before the encoder started afresh: {_START_AFRESH}")
-            if report.epoch != last.epoch:
-                return
-            advance = report.counter - last.counter
-        elif kind == KEY:
-            advance = int(payload != bytes(last))
-        else:
-            advance = (short_counter(payload) - short_counter(bytes(last))) % COUNTER_PERIOD if last else 1
-        if advance <= 0:
-            raise TrackingError(f"the tracked report is repeated or out of order: {_START_AFRESH}")
-        if kind == UPDATE and advance > 1:
-            raise TrackingError(f"a tracked report before this one was lost or is out of order: {_START_AFRESH}")
-        if kind == UPDATE and not tracking:
-            cause = "the report updates one that this decoder does not have"
-            raise TrackingError(f"{cause}: {_START_AFRESH}{'' if isinstance(report, Report) else _SAME_CALIBRATION}")

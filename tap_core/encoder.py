@@ -1,7 +1,6 @@
 """The UE's end: channel windows in, reports out."""
 
 import math
-import secrets
 from dataclasses import replace
 from functools import partial
 
@@ -12,14 +11,11 @@ from tap_core.arrays import Complex, Floats
 from tap_core.delays import delaynet
 from tap_core.encoding.effort import EFFORTS
 from tap_core.encoding.inputs import checked_window
-from tap_core.encoding.job import NO_MEMORY, NO_PROPOSALS, Coded, Job, Snapshot
-from tap_core.encoding.layers import code_layers
+from tap_core.encoding.job import NO_PROPOSALS, Coded, Job, Snapshot
 from tap_core.encoding.measured import FirstDelays, measured_parts
 from tap_core.encoding.options import EffortName, Finder, Method, Options, non_negative
-from tap_core.encoding.paper_method import code_as_the_paper
-from tap_core.encoding.refill import code_measured
-from tap_core.encoding.seams import code_with_seams, seams_of
-from tap_core.encoding.window import code_window
+from tap_core.encoding.pipeline import code_report
+from tap_core.encoding.sequence import Sender
 from tap_core.errors import TapError
 from tap_core.format.report import Report
 from tap_core.format.seal import sealed
@@ -43,6 +39,8 @@ class Encoder:
     finder: where the first delays come from, "pursuit" or "delaynet". Either way they are refined and topped up.
     method: "rays"; "taps" for delays with transform-coded amplitudes only; or "paper" for the TAP paper's own,
         with `max_taps` taps (20) of `amplitude_bits` bits (8).
+    max_doppler: the largest Doppler shift, in turns a snapshot interval. A fractional `ahead` meets no target unless
+        this is ½ or less, since faster paths look like slow ones.
     """
 
     def __init__(
@@ -58,17 +56,17 @@ class Encoder:
         finder: Finder = "pursuit",
         method: Method = "rays",
         amplitude_bits: int | None = None,
+        max_doppler: float | None = None,
     ) -> None:
         self.link = link
         self.options = Options(
-            target_nmse_db, max_bits, max_taps, layers, bool(track), effort, finder, method, amplitude_bits
+            target_nmse_db, max_bits, max_taps, layers, bool(track), effort, finder, method, amplitude_bits, max_doppler
         ).checked(link)
-        self._target, self._counter = self.options.target, 0
-        self.reset()
+        self._target, self._tracked = self.options.target, Sender()
 
     def reset(self) -> None:
         """Start tracking afresh: the next report stands alone."""
-        self._memory, self._first, self._epoch = NO_MEMORY, self._counter, 0
+        self._tracked.reset()
 
     def set_limits(
         self, *, target_nmse_db: float | None = None, max_bits: int | None = None, max_taps: int | None = None
@@ -78,8 +76,9 @@ class Encoder:
         if options == self.options:
             return
         before, self.options, self._target = self.options, options.checked(self.link), options.target
-        if (max_taps or math.inf) < (before.max_taps or math.inf):
-            self.reset()  # an update need not drop the taps that the BS holds
+        # An update need not drop the taps that the BS holds, and a key's pieces were cut for the old budget.
+        if (max_taps or math.inf) < (before.max_taps or math.inf) or self._tracked.has_pieces:
+            self.reset()
 
     def encode(
         self,
@@ -102,52 +101,26 @@ class Encoder:
             raise TapError(f'ahead needs two snapshots or more and a method but "paper", and is at most {MAX_AHEAD}')
         share = parts[-1].share if parts else 1
         noise = None if noise_var is None else min(share * non_negative("noise_var", noise_var) / (power or 1), 1.0)
-        newest = Snapshot(snapshots[-1], power, noise)
-        proposals = self._proposals(snapshots, power)
-        job = Job(
-            self.link,
-            options.unsealed(self.link),
-            EFFORTS[options.effort],
-            self._target,
-            proposals,
-            self._memory,
-            self._counter,
-        )
-        code = partial(code_measured, parts=parts, code=_code) if parts else _code
-        # Beams do not mind seams, and cut delays would not stay cut without them.
-        seamless = options.layers or options.method == "paper" or isinstance(measured, FirstDelays)
-        seams = () if seamless else seams_of(self.link, newest, self._memory.seams)
-        if seams or self._memory.seams:
-            return self._send(*code_with_seams(job, snapshots, newest, ahead, seams, code), silent=not power)
-        return self._send(*code(job, snapshots, newest, ahead), silent=not power)
+        newest = Snapshot(snapshots[-1], power, None if noise else noise)
+        effort, proposals = EFFORTS[options.effort], self._proposals(snapshots, power)
+        job = Job(self.link, options.unsealed(self.link), effort, self._target, proposals, noise_hint=noise or 0.0)
+        code = partial(code_report, window=snapshots, newest=newest, ahead=ahead, parts=parts)
+        coded, epoch, counter = self._tracked.next_report(job, newest, code) if options.track else (code(job), 0, 0)
+        return self._report(coded, epoch, counter, silent=not power)
 
-    def _send(self, coded: Coded, level: float, silent: bool) -> Report:
-        counter = self._counter - self._first
-        if self.options.track:
-            # Drawn only now, so that copies of a new encoder do not share it.
-            self._epoch = self._epoch or 1 + secrets.randbits(63)
-            self._memory, self._counter = coded.memory, self._counter + 1
-        nmse = _ratio(coded.error, 1 - coded.noise) if coded.taps else float(not silent)
-        met = not self._target or (coded.meets(self._target) if coded.taps else silent)
-        envelope = self.link.fingerprint, self._epoch, counter, level
+    def _report(self, coded: Coded, epoch: int, counter: int, silent: bool) -> Report:
+        nmse = _ratio(coded.error + coded.unsure, 1 - coded.noise) if coded.taps else float(not silent)
+        met = (not self._target or coded.meets(self._target)) if coded.taps else silent
+        envelope = self.link.fingerprint, epoch, counter, coded.level
         snr = _ratio(1 - coded.noise, coded.noise)
         payload = sealed(self.link, coded.payload)
         return Report(payload, *envelope, coded.taps, _decibels(nmse), bool(met), _decibels(snr), layers=coded.layers)
 
     def _proposals(self, window: Complex, power: float) -> Floats:
-        if self.options.finder == "pursuit" or self.options.method == "paper" or self._memory.scene or not power:
+        if self.options.finder == "pursuit" or self.options.method == "paper" or self._tracked.is_tracking or not power:
             return NO_PROPOSALS
         count = min(self.options.max_taps or _PROPOSALS, _PROPOSALS)
         return np.asarray(delaynet.propose(window, self.link, count) / self.link.period_s % 1, np.float64)
-
-
-def _code(job: Job, window: Complex, newest: Snapshot, ahead: float) -> tuple[Coded, float]:
-    """The report, and the factor that restores its level."""
-    if job.options.layers:
-        return code_layers(job, window, newest, ahead)
-    if job.options.method == "paper":
-        return code_as_the_paper(job, window, newest), 1.0
-    return code_window(job, window, newest, ahead), 1.0
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -4,6 +4,7 @@ import numpy as np
 
 from tap_core.decoder import Decoder
 from tap_core.encoder import Encoder
+from tap_core.format.chain import Chain
 from tap_core.format.distortion import Skews
 from tap_core.format.extension import ALONE, Extension, Setting
 from tap_core.format.jumps import Jumps
@@ -49,4 +50,6 @@ def _extended_reports() -> tuple[bytes, bytes]:
     extension = Extension(((1, 1),), Skews(zeros, zeros), None, remainder)
     key = write(_LINK, Symbols(freeze(scene), Setting(ALONE, _LINK.rx), extension)).payload
     jumps, last = Jumps(1, 0, np.zeros(4, np.int64), np.zeros((9, 2), np.int64)), read(_LINK, key)[1]
-    return key, write(_LINK, tap_update(_LINK, last, held_taps(_LINK, last), 1, Extension(jumps=jumps))).payload
+    chain = Chain().after_key(key, 0)
+    update = tap_update(_LINK, last, held_taps(_LINK, last), chain.counter, Extension(jumps=jumps))
+    return key, chain.scrambled(write(_LINK, update).payload)

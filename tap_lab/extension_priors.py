@@ -21,7 +21,7 @@ from tap_core.arrays import Floats
 from tap_core.format import priors, reader
 from tap_core.format.coder import Coder, CoderState
 from tap_core.format.extension_contexts import ROW_COUNTS, ROWS
-from tap_core.format.tracked import UNTRACKED
+from tap_core.format.sequence import symbols_in_turn
 from tap_core.format.writer import write
 from tap_core.paths import PathSet
 from tap_core.simd.records import blank
@@ -38,10 +38,8 @@ def samples(sets: list[PathSet], count: int, rng: np.random.Generator) -> Iterat
         limits: dict[str, Any] = {"target_nmse_db": float(np.clip(rng.normal(-19, 3), -26, -8))}
         if rng.random() < 0.15:
             limits = {"max_bits": int(2 ** rng.uniform(7, 10))} if rng.random() < 0.7 else {"max_taps": 8}
-        encoder, last = Encoder(link, track=track, **limits), UNTRACKED
-        for h in capture(link, sets, rng, _PACKETS if track else 1):
-            payload = bytes(encoder.encode(h[None], noise_var=0))
-            symbols, last = reader.symbols(link, payload, last), reader.read(link, payload, last)[1]
+        encoder, packets = Encoder(link, track=track, **limits), capture(link, sets, rng, _PACKETS if track else 1)
+        for symbols in symbols_in_turn(link, (bytes(encoder.encode(h[None], noise_var=0)) for h in packets)):
             if symbols.extension.present:
                 yield link, symbols
 

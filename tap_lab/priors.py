@@ -18,7 +18,6 @@ from tqdm import tqdm
 
 from tap_core import Encoder, Link
 from tap_core.arrays import Floats
-from tap_core.format import reader
 from tap_core.format.coder import Coder, CoderState
 from tap_core.format.config import PURPOSES
 from tap_core.format.contexts import ROW_COUNTS
@@ -26,7 +25,7 @@ from tap_core.format.gains import Habits
 from tap_core.format.payload import write_scene
 from tap_core.format.priors import Priors, make_config, shipped_priors
 from tap_core.format.scene import Scene, thaw
-from tap_core.format.tracked import UNTRACKED
+from tap_core.format.sequence import symbols_in_turn
 from tap_core.format.versions import FORMAT, RELEASED
 from tap_core.link.profiles import NR, WIDE
 from tap_core.paths import PathSet
@@ -75,12 +74,10 @@ def samples(sets: list[PathSet], count: int, rng: np.random.Generator) -> Iterat
         if track and rng.random() < 0.3:
             turns = rng.random((len(window), 1)) + np.outer(rng.normal(0, 4e-9, len(window)), link.frequencies_hz)
             window = window * np.exp(2j * np.pi * turns)[:, None, None]
-        encoder, memory = Encoder(link, track=track, **options), UNTRACKED
-        for snapshot in window:
-            payload = bytes(encoder.encode(snapshot[None], noise_var=0))
-            if scene := reader.symbols(link, payload, memory).scene:
-                yield Sample(link, "layers" in options, scene)
-            memory = reader.read(link, payload, memory)[1]
+        encoder = Encoder(link, track=track, **options)
+        for symbols in symbols_in_turn(link, (bytes(encoder.encode(h[None], noise_var=0)) for h in window)):
+            if symbols.scene:
+                yield Sample(link, "layers" in options, symbols.scene)
 
 
 class Counter:

@@ -24,12 +24,15 @@ def place(link: Link) -> Placement:
     size = fft_size(link)
     row = bit_reversal(size)[link.positions % size]
     emphasis = 1 / (_kernel_spectrum(link.positions / size, link.span / size) * link.subcarriers)
+    taper = _taper(link.positions)
+    overlap = taper**2 @ np.exp(4j * np.pi * link.positions / size) / (taper @ taper or 1)
     return Placement(
         row=row.astype(np.uint32),
         empty_rows=np.setdiff1d(np.arange(size), row).astype(np.uint32),
         turns=twiddles(size),
         emphasis=emphasis.astype(np.float32),
-        taper=_taper(link.positions).astype(np.float32),
+        taper=taper.astype(np.float32),
+        taper_overlap=complex(overlap),
     )
 
 

@@ -55,6 +55,8 @@ class Placement(NamedTuple):
     """[subcarrier]: undoes the droop of the interpolation kernel, and averages over tones."""
     taper: Floats
     """[subcarrier]: sums to 1 and fades at every edge and gap; all zero if the grid is too scattered for that."""
+    taper_overlap: complex
+    """The correlation of white noise under that taper, between rows that are two apart."""
 
 
 class View(NamedTuple):

@@ -102,13 +102,18 @@ def code_calibrated(job: Job, seen: Snapshot, code: Callable[[Job, Snapshot], Co
 
 
 def estimate_calibrated(
-    job: Job, history: Complex, noise: float | None, estimate: Callable[[Job, Complex, float | None], Estimate | None]
+    job: Job,
+    history: Complex,
+    noise: float | None,
+    noise_at_paths: float,
+    estimate: Callable[[Job, Complex, float | None, float], Estimate | None],
 ) -> Estimate | None:
     """What `estimate` makes of the ideal array's history, as the UE would see it."""
     correction = correction_of(job.link)
     ideal = np.array([undone(job, h.reshape(job.link.shape)) for h in history]).reshape(history.shape)
-    found = estimate(job._replace(link=job.link.uncalibrated), ideal, noise and noise * correction.noise_gain)
-    return found and found._replace(h=correction.apply(found.h), shared=found.shared / correction.noise_gain)
+    gain = correction.noise_gain
+    found = estimate(job._replace(link=job.link.uncalibrated), ideal, noise and noise * gain, noise_at_paths * gain)
+    return found and found._replace(h=correction.apply(found.h), shared=found.shared / gain)
 
 
 def undone(job: Job, seen: Complex) -> Complex:

@@ -13,10 +13,18 @@ from tap_core.format.scene import UPDATE
 from tap_core.format.syntax import OPENINGS
 from tap_core.format.tracked import Held, Tracked
 from tap_core.link import Link
-from tap_core.rays.goal import error_behind
+from tap_core.rays.goal import STD_MARGIN, error_behind
 from tap_core.simd.power import mean_power
 
 NO_PROPOSALS = np.zeros(0)
+
+
+class NoiseInDoubt(Exception):
+    """The noise may not be white, so coding should start again from a closer look at it."""
+
+    def __init__(self, white: float) -> None:
+        self.white = white
+        """The share of the power that was taken for white noise."""
 
 
 class Snapshot(NamedTuple):
@@ -74,7 +82,16 @@ class Job(NamedTuple):
     proposals: Floats = NO_PROPOSALS
     """Delays to try first, in periods."""
     memory: Memory = NO_MEMORY
+    count: int = 0
+    """The tracked reports so far."""
     counter: int = 0
+    """The four bits that tie a tracked report to the last."""
+    noise_hint: float = 0.0
+    """The share of the power that the caller takes for noise, where the noise is estimated; 0 for none."""
+    checks_noise: bool = False
+    """Whether the ray coder raises `NoiseInDoubt`, or takes all noise for white."""
+    earlier: Complex | None = None
+    """The snapshot behind the last tracked report, if its noise was in doubt."""
 
 
 class Coded(NamedTuple):
@@ -91,9 +108,15 @@ class Coded(NamedTuple):
     memory: Memory = NO_MEMORY
     layers: int = 0
     """How many a precoder report delivers."""
+    unsure: float = 0.0
+    """What `error` would grow by, were something that the window cannot show to be the other way."""
+    examined: bool = False
+    """Whether its noise was in doubt, so that the next tracked report should compare its snapshot with this one."""
+    level: float = 1.0
+    """The factor that restores a precoder report's absolute level."""
 
     def meets(self, target: float) -> bool:
-        return self.error + self.noise_std <= target * (1 - self.noise)
+        return self.error + self.noise_std + self.unsure <= target * (1 - self.noise)
 
     def rank(self, aim: float) -> tuple[float, float]:
         """Lower is better: the error, as far as it misses the aim, and then the size."""
@@ -123,4 +146,4 @@ def decoded(job: Job, snapshot: Snapshot, coded: Coded) -> tuple[Coded, Complex]
 
 def aim_of(job: Job, noisy: Coded) -> float:
     """The error to stay under, with room for the doubt about the noise that `noisy` tells of."""
-    return (job.target or job.effort.remainder_depth) * (1 - noisy.noise) - 1.5 * noisy.noise_std
+    return (job.target or job.effort.remainder_depth) * (1 - noisy.noise) - STD_MARGIN * noisy.noise_std

@@ -13,7 +13,7 @@ from tap_core.format.extension import Extension
 from tap_core.format.jumps import LINK, NO_JUMPS, SLIGHT, STILL, Jumps
 from tap_core.format.reader import held_taps, jumped_scene, symbols, tap_update
 from tap_core.format.scene import CIRCLE, UPDATE
-from tap_core.format.syntax import COUNTER_PERIOD, OPENINGS
+from tap_core.format.syntax import OPENINGS
 from tap_core.format.tracked import Held
 from tap_core.format.writer import write
 from tap_core.remainder.jumps import Costs, Match, choose_jumps, match
@@ -81,7 +81,7 @@ def update_taps(job: Job, snapshot: Snapshot, followed: Followed, noisy: Coded, 
 
 def _updates(job: Job, snapshot: Snapshot, held: Held, jumps: Jumps, noisy: Coded, refine: bool) -> list[Coded]:
     link, aim = job.link, aim_of(job, noisy)
-    update = tap_update(link, job.memory.tracked, held, job.counter % COUNTER_PERIOD, Extension(jumps=jumps))
+    update = tap_update(link, job.memory.tracked, held, job.counter, Extension(jumps=jumps))
     payload = write(link, update).payload
     if 8 * len(payload) > (job.options.max_bits or math.inf):
         return []

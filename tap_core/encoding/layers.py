@@ -14,6 +14,7 @@ import numpy as np
 
 from tap_core.arrays import Complex
 from tap_core.encoding.combining import Beams
+from tap_core.encoding.denoising import coloured_noise
 from tap_core.encoding.effort import FAST
 from tap_core.encoding.job import NO_MEMORY, Coded, Job, Snapshot, rebuilt
 from tap_core.encoding.options import LEAST_BITS
@@ -50,15 +51,15 @@ class _Attempt(NamedTuple):
         return len(self.coded.payload) if self.loss <= target else math.inf, -self.merit
 
 
-def code_layers(job: Job, window: Complex, newest: Snapshot, ahead: float) -> tuple[Coded, float]:
-    """The report, with the power that its beams lose as its error, and the factor that restores its level."""
+def code_layers(job: Job, window: Complex, newest: Snapshot, ahead: float) -> Coded:
+    """The report, with the power that its beams lose as its error."""
     h, noise, unknown = _clean_channel(job, window, newest, ahead)
     layers, power = job.options.layers or 1, mean_power(h)
     if power == 0 and newest.power:  # Nothing stands out from the noise, but the BS must send on some beam.
         h, power, unknown = newest.h, newest.power, 1.0
         job = job._replace(options=replace(job.options, max_bits=LEAST_BITS))
     if power == 0:
-        return code_snapshot(job, Snapshot(h[:layers], 0.0))._replace(noise=noise), 1.0
+        return code_snapshot(job, Snapshot(h[:layers], 0.0))._replace(noise=noise)
     beams = Beams(h * np.float32(power**-0.5), layers)
     target = max(job.target - unknown, 0.1 * job.target)
     best = min(_attempts(job._replace(target=target), beams), key=lambda attempt: attempt.rank(target))
@@ -66,7 +67,7 @@ def code_layers(job: Job, window: Complex, newest: Snapshot, ahead: float) -> tu
         best = next(_rounds(job._replace(memory=NO_MEMORY, target=0.1), beams, beams.plane_wave(job.link), 1))
     level = math.sqrt(power * float(beams.gains.mean()) / best.power) if best.power else 1.0
     error = min(best.loss + unknown, 1.0) * (1 - noise)
-    return best.coded._replace(error=error, noise=noise, noise_std=float(noise >= 1), layers=best.layers), level
+    return best.coded._replace(error=error, noise=noise, noise_std=float(noise >= 1), layers=best.layers, level=level)
 
 
 def _attempts(job: Job, beams: Beams) -> Iterator[_Attempt]:
@@ -113,9 +114,9 @@ def _clean_channel(job: Job, window: Complex, newest: Snapshot, ahead: float) ->
     if not newest.power:
         return newest.h, 0.0, 0.0
     noise, loss = noise_of(job, newest), job.target or _USUAL_LOSS
-    if noise <= _HARMLESS_NOISE * loss and not ahead:
+    if noise <= _HARMLESS_NOISE * loss and not ahead and not coloured_noise(job._replace(target=loss), window, newest):
         return newest.h, noise, noise
     options = replace(job.options, layers=None, track=False, max_bits=None, max_taps=None)
     plain = job._replace(options=options, effort=FAST, memory=NO_MEMORY, target=0.3 * loss)
     coded = code_window(plain, window, newest, ahead)
-    return rebuilt(plain, coded), coded.noise, coded.error / max(1 - coded.noise, 1e-9)
+    return rebuilt(plain, coded), coded.noise, (coded.error + coded.unsure) / max(1 - coded.noise, 1e-9)

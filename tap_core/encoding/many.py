@@ -9,17 +9,19 @@ from tap_core.encoding.effort import EFFORTS
 from tap_core.encoding.inputs import LEAST_RMS, MOST_RMS
 from tap_core.encoding.job import Job
 from tap_core.encoding.options import Options
-from tap_core.encoding.rays import request_for
+from tap_core.encoding.rays import crowd_of, request_for
 from tap_core.encoding.workspace import workspace
 from tap_core.link import Link
 from tap_core.rays.batch import encode_and_decode
+from tap_core.rays.noise import HINT_RANGE
 from tap_core.rays.request import Outcome
 from tap_core.remainder.seams import kinked
 from tap_core.simd.power import mean_powers
 
 
 def suits(options: Options) -> bool:
-    return options.method == "rays" and options.finder == "pursuit" and not options.track and not options.layers
+    is_plain = options.method == "rays" and options.finder == "pursuit" and options.effort == "fast"
+    return is_plain and not options.track and not options.layers
 
 
 def code_many(
@@ -32,18 +34,36 @@ def code_many(
     space, found = workspace(link, link.rx), np.zeros((len(snapshots), len(Outcome._fields)))
     rows = snapshots.reshape(len(snapshots), -1, link.subcarriers)
     rows.flags.writeable = False
-    powers, noises = mean_powers(rows), np.full(len(rows), -1.0)
+    powers, hints = mean_powers(rows), np.zeros(len(rows))
     usable = (powers >= LEAST_RMS**2) & (powers <= MOST_RMS**2)
     if noise_vars is not None:
         usable &= np.isfinite(noise_vars) & (noise_vars >= 0)
-        noises = np.minimum(np.divide(noise_vars, powers, out=noises, where=usable), 1)
+        hints = np.minimum(np.divide(noise_vars, powers, out=hints, where=usable), 1)
+    is_estimated = (hints > 0) | (noise_vars is None)
     request = request_for(Job(link, options, EFFORTS[options.effort], options.target))
     parser, grid = (
         (space.habits.items, space.memory.items),
         ((link.indices - link.centre) * link.spacing_hz, link.period_s),
     )
-    encode_and_decode(space.tools, parser, request, rows, np.where(usable, powers, 0), noises, grid, found, rebuilt)
+    encode_and_decode(
+        space.tools,
+        parser,
+        request,
+        rows,
+        np.where(usable, powers, 0),
+        -1.0 * is_estimated,
+        hints,
+        grid,
+        found,
+        rebuilt,
+    )
     outcome = Outcome._make(found.T)
-    final = rays_suffice(outcome, outcome.needs_remainder > 0, options.target, noise_vars is None)  # type: ignore[arg-type]
+    final = rays_suffice(outcome, outcome.needs_remainder > 0)  # type: ignore[arg-type]
     final &= ~(crowded(link, outcome.length, outcome.taps) | kinked(rows, link.places, powers))
+    is_in_doubt = (
+        (outcome.doubts_noise > 0)
+        | (outcome.taps >= crowd_of(link))
+        | (hints > 0) & (outcome.noise > HINT_RANGE * hints)
+    )
+    final &= ~(is_estimated & is_in_doubt)
     return outcome, np.asarray(final & (outcome.taps > 0) & (outcome.error <= 1 - outcome.noise))

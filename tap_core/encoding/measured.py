@@ -31,7 +31,7 @@ class FirstDelays:
 
 
 @dataclass
-class _Delays:
+class CutDelays:
     link: Link
     first: FirstDelays
 
@@ -101,7 +101,7 @@ class _Entries:
         return np.asarray(scipy.fft.ifft(grid, overwrite_x=True))
 
 
-Measured = _Delays | _Entries
+Measured = CutDelays | _Entries
 """It gives its `share` of a snapshot's dimensions, a snapshot's measured `part`, and from that a guess at the rest."""
 
 
@@ -118,7 +118,7 @@ def measured_parts(
         whole_number("the count of first delays", measured.count, 1, link.subcarriers)
         if link.span != link.subcarriers:
             raise TapError("FirstDelays needs evenly spaced subcarriers")
-        return measured.part(given), [_Delays(link, measured)] * len(given)
+        return measured.part(given), [CutDelays(link, measured)] * len(given)
     masks = broadcast_mask(measured, given.shape)
     return (given, []) if masks.all() else (np.where(masks, given, 0), [_Entries(link, mask) for mask in masks])
 

@@ -35,6 +35,7 @@ class Options:
     finder: Finder
     method: Method
     amplitude_bits: int | None
+    max_doppler: float | None = None
 
     @property
     def target(self) -> float:
@@ -65,6 +66,8 @@ class Options:
         ):
             if getattr(self, name) is not None:
                 whole_number(name, getattr(self, name), lowest, highest)
+        if self.max_doppler is not None:
+            non_negative("max_doppler", self.max_doppler)
         for name, choices in (("effort", EffortName), ("finder", Finder), ("method", Method)):
             if getattr(self, name) not in get_args(choices):
                 raise TapError(f"{name} must be one of {', '.join(get_args(choices))}, not {getattr(self, name)!r}")

@@ -3,15 +3,20 @@
 import numpy as np
 
 from tap_core.encoding.effort import FAST
-from tap_core.encoding.job import NO_MEMORY, Coded, Job, Memory, Snapshot
+from tap_core.encoding.job import NO_MEMORY, Coded, Job, Memory, NoiseInDoubt, Snapshot
 from tap_core.encoding.workspace import Workspace, workspace
 from tap_core.format.payload import write_empty
 from tap_core.format.scene import KEY, MAX_RAYS, PLAIN, UPDATE, freeze, thaw
-from tap_core.format.syntax import COUNTER_PERIOD
-from tap_core.history.smoothing import WindowFit
+from tap_core.link import Link
+from tap_core.noise.floor import may_be_coloured
+from tap_core.noise.over_delay import has_profile
 from tap_core.rays.encode import encode_rays
+from tap_core.rays.found import FoundRays
+from tap_core.rays.noise import MATERIAL, USUAL_ERROR
 from tap_core.rays.request import FIT, NOISE, REPORT, Outcome, Request
 from tap_core.simd.power import frozen_rows
+
+_CROWD_TAPS, _BINS_A_CROWDED_TAP = 48, 8
 
 
 def code_rays(job: Job, snapshot: Snapshot) -> tuple[Coded, bool]:
@@ -21,7 +26,10 @@ def code_rays(job: Job, snapshot: Snapshot) -> tuple[Coded, bool]:
         request = request._replace(stage=NOISE, search=FAST.rays)
     if job.memory.scene:
         thaw(job.memory.scene, space.memory)
-    length, taps, error, noise, noise_std, absorbed, step, needs_remainder = _run(space, request, job, snapshot)
+    outcome = _run(space, request, job, snapshot)
+    if job.checks_noise and snapshot.noise is None and is_in_doubt(job, snapshot, outcome):
+        raise NoiseInDoubt(outcome.noise)
+    length, taps, error, noise, noise_std, absorbed, step, needs_remainder, _ = outcome
     if not length and job.memory.scene:
         return code_rays(job._replace(memory=NO_MEMORY), snapshot)
     if not length:
@@ -33,10 +41,23 @@ def code_rays(job: Job, snapshot: Snapshot) -> tuple[Coded, bool]:
     return Coded(space.coder.data[:length].tobytes(), taps, error, noise, absorbed, noise_std, memory), needs_remainder
 
 
+def is_in_doubt(job: Job, snapshot: Snapshot, outcome: Outcome) -> bool:
+    """Whether the noise needs a closer look. Rays that fall short, or crowd, may be chasing it."""
+    if outcome.doubts_noise or not (outcome.needs_remainder or outcome.taps >= crowd_of(job.link)):
+        return outcome.doubts_noise
+    h, material = snapshot.h * np.float32(snapshot.power**-0.5), MATERIAL * (job.target or USUAL_ERROR)
+    is_dense = outcome.needs_remainder or outcome.taps >= _CROWD_TAPS
+    return has_profile(job.link) and may_be_coloured(job.link, h, outcome.noise, material, is_dense)
+
+
+def crowd_of(link: Link) -> int:
+    """So many taps may have been fitted to noise."""
+    return min(_CROWD_TAPS, link.span // _BINS_A_CROWDED_TAP)
+
+
 def code_nothing(job: Job, streams: int, error: float, noise: float) -> Coded:
     space, options = workspace(job.link, streams), job.options
-    kind, counter = KEY if options.track else PLAIN, job.counter % COUNTER_PERIOD
-    opening = kind, options.layers or 0, streams * job.link.pols, counter
+    opening = KEY if options.track else PLAIN, options.layers or 0, streams * job.link.pols, job.counter
     length = write_empty(space.coder, space.config, space.habits.record, space.memory.record, opening)
     return Coded(space.coder.data[:length].tobytes(), 0, error, noise)
 
@@ -55,8 +76,8 @@ def code_noise(job: Job, snapshot: Snapshot) -> Coded:
     return Coded(b"", 0, 1 - outcome.noise, outcome.noise, noise_std=outcome.noise_std)
 
 
-def fit_window(job: Job, stack: Snapshot) -> WindowFit:
-    """Rays for snapshots that are stacked as further streams, whatever the report's limits."""
+def find_rays(job: Job, stack: Snapshot) -> tuple[FoundRays, Outcome]:
+    """Rays for one snapshot, or several stacked as further streams, whatever the report's limits."""
     space = workspace(job.link, len(stack.h))
     request = request_for(job)._replace(stage=FIT, search=FAST.rays, max_bits=0, max_taps=MAX_RAYS, kind=PLAIN)
     outcome, fit = _run(space, request, job, stack), space.scratch.record.fit
@@ -70,7 +91,7 @@ def fit_window(job: Job, stack: Snapshot) -> WindowFit:
         rays["u"].astype(float),
         rays["v"].astype(float),
     )
-    return WindowFit(*places, np.ascontiguousarray(gains), stack.power, outcome.error, outcome.noise)
+    return FoundRays(*places, np.ascontiguousarray(gains), stack.power, outcome.error, outcome.noise), outcome
 
 
 def request_for(job: Job) -> Request:
@@ -83,7 +104,7 @@ def request_for(job: Job) -> Request:
         max_taps=options.max_taps or MAX_RAYS,
         kind=UPDATE if memory.scene else KEY if options.track else PLAIN,
         layers=options.layers or 0,
-        counter=job.counter % COUNTER_PERIOD,
+        counter=job.counter,
         last_step=memory.step,
         last_error=memory.error,
     )
@@ -91,5 +112,5 @@ def request_for(job: Job) -> Request:
 
 def _run(space: Workspace, request: Request, job: Job, snapshot: Snapshot) -> Outcome:
     h, power, noise, noise_at_paths = snapshot
-    levels = power, -1.0 if noise is None else noise, noise_at_paths
+    levels = power, -1.0 if noise is None else noise, noise_at_paths, job.noise_hint
     return Outcome._make(encode_rays(*space.tools, request, job.proposals, frozen_rows(h), *levels))

@@ -18,7 +18,7 @@ from tap_core.encoding.measured import Measured
 from tap_core.encoding.window import LONGEST_HISTORY, code_window
 from tap_core.simd.power import mean_power
 
-WindowCoder = Callable[[Job, Complex, Snapshot, float], tuple[Coded, float]]
+WindowCoder = Callable[[Job, Complex, Snapshot, float], Coded]
 """From a job, a whole window, its newest snapshot and `ahead`, to the report and its level."""
 
 # Chosen on the packaged path sets, under combs, blocks, dead ports, random gaps and cut delays.
@@ -62,7 +62,7 @@ class _Attempt(NamedTuple):
 
 def code_measured(
     job: Job, window: Complex, newest: Snapshot, ahead: float, parts: list[Measured], code: WindowCoder
-) -> tuple[Coded, float]:
+) -> Coded:
     """As `code`, for a window that is zero outside `parts`. `newest.noise` is that of the measured part."""
     if not newest.power:
         return code(job, window, newest, ahead)
@@ -70,14 +70,14 @@ def code_measured(
         return _code_filled(job, window, newest, ahead, parts, code)
     alone = _best_attempt(job, newest, parts[-1]).coded
     if len(window) == 1 or not alone.noise or alone.meets(job.target):
-        return alone, 1.0
-    smoothed = _code_filled(job, window, newest, ahead, parts, code)[0]
-    return min(alone, smoothed, key=lambda coded: coded.error / max(1 - coded.noise, 1e-9)), 1.0
+        return alone
+    smoothed = _code_filled(job, window, newest, ahead, parts, code)
+    return min(alone, smoothed, key=lambda coded: coded.error / max(1 - coded.noise, 1e-9))
 
 
 def _code_filled(
     job: Job, window: Complex, newest: Snapshot, ahead: float, parts: list[Measured], code: WindowCoder
-) -> tuple[Coded, float]:
+) -> Coded:
     """Make each snapshot whole by itself, and code the window as any other.
 
     A fit to a share f of the entries holds 1/f times the noise. Raising what it leaves by 1/f makes the snapshot
@@ -95,9 +95,10 @@ def _code_filled(
             h[...] = fit + np.float32(boost) * (h - part)
     power = mean_power(filled[-1])
     given = None if newest.noise is None else min(boost**2 * newest.noise * newest.power / power, 1.0)
-    coded, level = code(job, filled, Snapshot(filled[-1], power, given), ahead)
+    hint = min(boost**2 * job.noise_hint * newest.power / power, 1.0)
+    coded = code(job._replace(noise_hint=hint), filled, Snapshot(filled[-1], power, given), ahead)
     clean = (1 - noise) / max(1 - coded.noise, _LEAST_SIGNAL)
-    return coded._replace(error=coded.error * clean, noise=noise, noise_std=coded.noise_std * clean), level
+    return coded._replace(error=coded.error * clean, noise=noise, noise_std=coded.noise_std * clean)
 
 
 def _best_attempt(job: Job, snapshot: Snapshot, measured: Measured) -> _Attempt:

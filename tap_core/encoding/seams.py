@@ -29,21 +29,21 @@ def seams_of(link: Link, snapshot: Snapshot, held: Seams) -> Seams:
 
 def code_with_seams(
     job: Job, window: Complex, newest: Snapshot, ahead: float, seams: Seams, code: WindowCoder
-) -> tuple[Coded, float]:
+) -> Coded:
     """`code` knows nothing of seams: it sees the window, and the BS's channel, without them."""
     link, held, budget = job.link, job.memory.seams, job.options.max_bits
     straight, reserve = _without(link, window, seams), _BITS_A_SEAM * len(seams)
     while not budget or budget - reserve >= _LEAST_BITS:
         inner = job._replace(options=replace(job.options, max_bits=budget - reserve)) if budget else job
-        coded, level = code(inner, straight, newest._replace(h=straight[-1]), ahead)
+        coded = code(inner, straight, newest._replace(h=straight[-1]), ahead)
         if not coded.taps and OPENINGS[coded.payload[0]].kind != UPDATE:
-            return coded, level
+            return coded
         if seams != (held if OPENINGS[coded.payload[0]].kind == UPDATE else ()):
             found = symbols(link, coded.payload, job.memory.tracked)
             payload = write(link, found._replace(extension=found.extension._replace(seams=seams))).payload
             coded = coded._replace(payload=payload)
         if not budget or 8 * len(coded.payload) <= budget:
-            return coded._replace(memory=coded.memory._replace(seams=seams)), level
+            return coded._replace(memory=coded.memory._replace(seams=seams))
         reserve += 8 * len(coded.payload) - budget + 7
     return code(job._replace(memory=NO_MEMORY) if held else job, window, newest, ahead)
 

@@ -8,9 +8,10 @@ from tap_core.arrays import Complex
 from tap_core.delays.tables import tables
 from tap_core.delays.view import MAX_BLOCKS
 from tap_core.encoding.calibrated import estimate_calibrated
+from tap_core.encoding.denoising import Denoised, coloured_noise, denoised
 from tap_core.encoding.inputs import LEAST_RMS
-from tap_core.encoding.job import Coded, Job, Snapshot, rebuilt
-from tap_core.encoding.rays import code_nothing, fit_window, noise_of
+from tap_core.encoding.job import Coded, Job, NoiseInDoubt, Snapshot, rebuilt
+from tap_core.encoding.rays import code_nothing, find_rays, noise_of
 from tap_core.encoding.snapshot import code_snapshot
 from tap_core.history.estimate import Estimate
 from tap_core.history.jitter import aligned
@@ -18,6 +19,7 @@ from tap_core.history.prediction import predict
 from tap_core.history.smoothing import related_snapshots, smooth
 from tap_core.rays.fit import FIT_BRANCHES
 from tap_core.rays.goal import SELECTION
+from tap_core.rays.noise import HINT_RANGE
 from tap_core.simd.power import mean_power
 
 LONGEST_HISTORY = 16
@@ -26,6 +28,9 @@ _NEGLIGIBLE_NOISE = 0.03
 """History is skipped if the noise that got into the report is under this share of its error."""
 _LEAST_TARGET = 0.08
 """Coding is never finer than this share of the error that an estimate has anyway."""
+_RISK_SIGMAS, _PROMISING, _TIE = 2, 0.7, 0.02
+_MOST_LEFT = 1.5
+"""Up to this many times the noise that a prediction should hold, what its rays leave is taken for that noise."""
 _FIT_SHARE = 0.6
 """The share of the target that the fit to a window may take up."""
 _WIDEST_FADE = 300
@@ -35,16 +40,58 @@ _WIDEST_FADE = 300
 def code_window(job: Job, window: Complex, newest: Snapshot, ahead: float) -> Coded:
     """The error and the noise come back as shares of the newest snapshot's power."""
     if newest.power and ahead:
-        noise = noise_of(job, newest)
-        estimate = predict(job.link, _history(job, window, newest, noise), noise, ahead)
-        coded = _code_estimate(job, estimate, newest.power, noise)
+        coded = _code_prediction(job, window, newest, ahead)
     else:
-        coded = code_snapshot(job, newest)
+        coded, noise = _code_newest(job, window, newest)
         if len(window) > 1 and coded.noise and (not coded.taps or coded.absorbed > _NEGLIGIBLE_NOISE * coded.error):
-            coded = _better_with_history(job, window, newest, coded)
+            coded = _better_with_history(job, window, newest, coded, noise)
     if coded.error > 1 - coded.noise and coded.taps:
         return code_nothing(job, job.link.rx, 1 - coded.noise, coded.noise)
     return coded
+
+
+def _code_newest(job: Job, window: Complex, newest: Snapshot) -> tuple[Coded, Denoised | None]:
+    """Noise is taken for white, which is quick, unless the rays give cause for doubt."""
+    if newest.noise is not None or not newest.power:
+        return code_snapshot(job, newest), None
+    try:
+        noise = None if job.options.method == "rays" else coloured_noise(job, window, newest)
+        if noise is None:
+            return _held_to_the_hint(
+                job, code_snapshot(job._replace(checks_noise=job.options.method == "rays"), newest)
+            ), None
+    except NoiseInDoubt as doubt:
+        noise = denoised(job, window, newest, doubt.white)
+    if noise is None:
+        return _held_to_the_hint(job, code_snapshot(job, newest))._replace(examined=True), None
+    coded = _code_estimate(job, noise.estimate, newest.power, noise.share)
+    return coded._replace(absorbed=noise.absorbed, unsure=noise.unsure, examined=True), noise
+
+
+def _held_to_the_hint(job: Job, coded: Coded) -> Coded:
+    """A floor far above the noise that the caller gave gets no bits, but it may be channel."""
+    return (
+        coded._replace(unsure=coded.noise - job.noise_hint) if 0 < HINT_RANGE * job.noise_hint < coded.noise else coded
+    )
+
+
+def _code_prediction(job: Job, window: Complex, newest: Snapshot, ahead: float) -> Coded:
+    noise = coloured_noise(job, window, newest)
+    share = noise.share if noise else noise_of(job, newest)
+    history = _history(job, window, newest, share)
+    estimate = predict(job.link, history, noise.profile if noise else np.full(1, share), ahead)
+    coded = _code_estimate(job, _remeasured(job, estimate) if noise else estimate, newest.power, share)
+    return coded._replace(unsure=noise.unsure if noise else 0.0)
+
+
+def _remeasured(job: Job, estimate: Estimate) -> Estimate:
+    """Coloured noise is known too roughly to take it from a residual, so what rays leave stands in for it."""
+    if not (power := mean_power(estimate.h)) or job.link.calibration:
+        return estimate
+    level = min(estimate.noise_at_paths / power, 1.0)
+    rays = find_rays(job._replace(target=0.0), Snapshot(estimate.h, power, level, level))[0]
+    left = rays.residual * power
+    return estimate._replace(noise=max(estimate.noise, left)) if left < _MOST_LEFT * estimate.noise else estimate
 
 
 def _history(job: Job, window: Complex, newest: Snapshot, noise: float) -> Complex:
@@ -57,32 +104,40 @@ def _history(job: Job, window: Complex, newest: Snapshot, noise: float) -> Compl
     return aligned(job.link, window[-count:], newest.power, noise)
 
 
-def _better_with_history(job: Job, window: Complex, newest: Snapshot, alone: Coded) -> Coded:
-    as_good = job._replace(target=min(job.target, (alone.error - alone.absorbed / 2) / max(1 - alone.noise, 1e-9)))
-    estimate = _smoothed(as_good, _history(job, window, newest, alone.noise), newest.noise)
+def _better_with_history(job: Job, window: Complex, newest: Snapshot, alone: Coded, noise: Denoised | None) -> Coded:
+    as_good = job._replace(target=min(job.target, alone.error / max(1 - alone.noise, 1e-9)))
+    history = _history(job, window, newest, alone.noise)
+    estimate = _smoothed(as_good, history, *((noise.share, noise.at_paths) if noise else (newest.noise, 0.0)))
     if estimate is None:
         return alone
     smoothed = _code_estimate(as_good, estimate, newest.power, alone.noise)
     # Stein's estimate of each report's error, less a term that they share. It holds whatever the history was.
-    risk_alone, risk = (mean_power(newest.h - rebuilt(job, each)) / newest.power for each in (alone, smoothed))
-    better = risk + 2 * estimate.shared < risk_alone + 2 * SELECTION * alone.absorbed + 0.02 * alone.error
+    h_alone, h_smoothed = rebuilt(job, alone), rebuilt(job, smoothed)
+    risk_alone = mean_power(newest.h - h_alone) / newest.power + 2 * SELECTION * alone.absorbed
+    risk = mean_power(newest.h - h_smoothed) / newest.power + 2 * estimate.shared
+    # Noise decides a close call, so that goes to the history if it promises much.
+    variance = 2 * (noise.at_paths if noise else alone.noise) / newest.h.size * mean_power(h_alone - h_smoothed)
+    slack = _RISK_SIGMAS * math.sqrt(variance / newest.power) * (smoothed.error < _PROMISING * alone.error)
+    better = risk < risk_alone + slack + _TIE * alone.error
     wasteful = alone.meets(job.target) and len(smoothed.payload) >= len(alone.payload)
+    smoothed = smoothed._replace(unsure=alone.unsure, examined=alone.examined)
     return smoothed if better and not wasteful else alone
 
 
-def _smoothed(job: Job, history: Complex, noise: float | None) -> Estimate | None:
+def _smoothed(job: Job, history: Complex, noise: float | None, noise_at_paths: float) -> Estimate | None:
     """From rays fitted to as much of `history` as is one channel. None if no older snapshot can be used."""
     if job.link.calibration:
-        return estimate_calibrated(job, history, noise, _smoothed)
+        return estimate_calibrated(job, history, noise, noise_at_paths, _smoothed)
     link, geometry = job.link, tables(job.link, job.link.rx)[0]
     count = min(len(history), FIT_BRANCHES // geometry.branches, MAX_BLOCKS // geometry.blocks)
     while count > 1:
         stack = history[-count:].reshape(-1, link.ports, link.subcarriers)
         power = mean_power(stack)
-        whole = Snapshot(stack, power, None if noise is None else min(noise / power, 1.0))
-        fit = fit_window(job._replace(target=_FIT_SHARE * job.target), whole)
-        if (related := related_snapshots(link, fit)) == count:
-            return smooth(link, fit)
+        whole = Snapshot(stack, power, None if noise is None else min(noise / power, 1.0), noise_at_paths / power)
+        fit = find_rays(job._replace(target=_FIT_SHARE * job.target), whole)[0]
+        gain_noise = (whole.noise_at_paths or fit.noise) / stack.size
+        if (related := related_snapshots(fit, gain_noise)) == count:
+            return smooth(link, fit, gain_noise)
         count = related
     return None
 

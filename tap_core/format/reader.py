@@ -26,7 +26,7 @@ from tap_core.format.payload import end, read_scene, taps_of
 from tap_core.format.priors import config_of, extension_priors
 from tap_core.format.remainder import Anchor
 from tap_core.format.scene import CIRCLE, PLAIN, UPDATE, Scene, freeze, thaw
-from tap_core.format.syntax import OPENINGS
+from tap_core.format.syntax import OPENINGS, openings
 from tap_core.format.taps import Taps
 from tap_core.format.tracked import UNTRACKED, Held, Tracked
 from tap_core.format.versions import EXTENSIONS, FORMAT
@@ -148,7 +148,7 @@ def _reading(payload: bytes) -> Coder:
 
 def _parse_scene(link: Link, config: Config, payload: bytes, last: bytes, apply: bool) -> tuple[Coder, int, bool]:
     """Into this thread's scene. Gives the coder, the layers, and whether more follows."""
-    scene, coder, (kind, layers, _, _) = _scratch.scene, _reading(payload), OPENINGS[payload[0]]
+    scene, coder, (kind, layers, _, _) = _scratch.scene, _reading(payload), openings(config.format)[payload[0]]
     if layers > min(link.rx, link.ports):
         raise TapError(
             f"the report has {layers} layers, more than {link} can carry: it is altered, or from another link"

@@ -22,8 +22,8 @@ MAX_ROTATIONS = 8
 TILTS, TWISTS = 12, 16
 CIRCLE = 1 << 32
 RADIANS = 2 * math.pi / CIRCLE
-PLAIN, KEY, UPDATE = 0, 1, 2
-"""A report stands alone, starts tracking, or changes the scene that tracking remembers."""
+PLAIN, KEY, UPDATE, PIECE = range(4)
+"""A report stands alone, starts tracking, changes the scene that tracking remembers, or is part of a key."""
 
 
 class Tap(Record):

@@ -5,9 +5,8 @@ front, its link's mark, which to any other decoder opens an update that it canno
 mark, and updates carry none, so what follows the first byte is also scrambled, and then seldom parses.
 """
 
-import hashlib
-
 from tap_core.errors import TapError
+from tap_core.format.chain import scrambled
 from tap_core.format.scene import UPDATE
 from tap_core.format.syntax import OPENINGS, PAPER_BYTE
 from tap_core.link import Link
@@ -26,7 +25,7 @@ def sealed(link: Link, payload: bytes) -> bytes:
         return payload
     if payload[0] not in _UNMARKED or payload[0] == _mark(link):
         payload = bytes([_mark(link)]) + payload
-    return _scrambled(link, payload)
+    return scrambled(link.fingerprint, payload)
 
 
 def unsealed(link: Link, payload: bytes) -> bytes:
@@ -34,14 +33,8 @@ def unsealed(link: Link, payload: bytes) -> bytes:
         return payload
     if not payload or payload[0] not in _UNMARKED or payload == bytes([_mark(link)]):
         raise TapError(f"the report was not made under the calibration of {link}: give both ends the same Link")
-    return _scrambled(link, payload)[payload[0] == _mark(link) :]
+    return scrambled(link.fingerprint, payload)[payload[0] == _mark(link) :]
 
 
 def _mark(link: Link) -> int:
     return _MARKS[link.fingerprint % len(_MARKS)]
-
-
-def _scrambled(link: Link, payload: bytes) -> bytes:
-    """Its own inverse."""
-    key = hashlib.shake_128(link.fingerprint.to_bytes(8, "little")).digest(len(payload) - 1)
-    return (int.from_bytes(payload) ^ int.from_bytes(key)).to_bytes(len(payload))

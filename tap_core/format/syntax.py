@@ -1,6 +1,7 @@
 """The syntax of a report's scene, from its first byte. It both writes and reads: see `coder`."""
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from tap_core.format.scene import (
     KEY,
     MAX_RAYS,
     MAX_ROTATIONS,
+    PIECE,
     PLAIN,
     TILTS,
     TWISTS,
@@ -46,25 +48,35 @@ PAPER_BYTE = 0xFF
 LEAST_EXPONENT = -104
 SCALE_EXTENT = 600
 
-_KINDS = np.array([PLAIN] * 5 + [KEY] * 5 + [UPDATE])
-_KIND_EDGES = np.cumsum([0, 80, 80, 12, 2, 2, 8, 4, 1, 1, 1, 64])
-"""The first byte's values, shared out by kind and then by layers. An update has its scene's layers."""
-UPDATE_BYTES = int(_KIND_EDGES[-2]), int(_KIND_EDGES[-1])
+_CASES = (*((kind, layers) for kind in (PLAIN, KEY) for layers in range(MAX_LAYERS + 1)), (PIECE, 0), (UPDATE, 0))
+_KIND_SHARES = [
+    [80, 80, 12, 2, 2, 8, 4, 1, 1, 1, 0, 64],
+    [80, 80, 12, 2, 2, 6, 3, 1, 1, 1, 3, 64],
+]
+"""For each format, how many values of the first byte each kind and number of layers has."""
+_KIND_EDGES = np.cumsum(np.insert(_KIND_SHARES, 0, 0, axis=1), axis=1)
+UPDATE_BYTES = int(_KIND_EDGES[-1, -2]), int(_KIND_EDGES[-1, -1])
 TAP_UPDATE_CHANCE = ONE // 64
 
 
 class Opening(NamedTuple):
     kind: int
     layers: int
+    """0 for an update, which has its scene's."""
     first: int
     stop: int
 
 
-OPENINGS = [
-    Opening(int(_KINDS[case]), int(case) % (MAX_LAYERS + 1), *_KIND_EDGES[case : case + 2].tolist())
-    for case in np.searchsorted(_KIND_EDGES, np.arange(PAPER_BYTE), "right") - 1
-]
-"""What each first byte says."""
+@cache
+def openings(report_format: int) -> list[Opening]:
+    """What each first byte says."""
+    edges = _KIND_EDGES[report_format - 1].tolist()
+    cases = [Opening(*case, *edges[index : index + 2]) for index, case in enumerate(_CASES)]
+    return [case for case in cases for _ in range(case.first, case.stop)]
+
+
+OPENINGS = openings(len(_KIND_SHARES))
+"""Of the newest format."""
 
 
 @inner
@@ -74,8 +86,8 @@ def code_scene(coder: Coder, config: Config, habits: Habits, scene: Scene, writi
     Both ends leave it coasted, and ready for `correct`.
     """
     start(coder, writing)
-    case = len(_KINDS) - 1 if scene.kind == UPDATE else scene.kind * (MAX_LAYERS + 1) + scene.layers
-    code_share(coder, _KIND_EDGES[case], _KIND_EDGES[case + 1])
+    case = len(_CASES) - 1 if scene.kind == UPDATE else scene.kind * (MAX_LAYERS + 1) + scene.layers
+    code_share(coder, _KIND_EDGES[config.format - 1, case], _KIND_EDGES[config.format - 1, case + 1])
     if scene.kind != PLAIN:
         scene.counter = uniform(coder, scene.counter, COUNTER_PERIOD)
     weights, priors = coder.state.weights, config.weights[min(scene.layers, 1)]
@@ -183,7 +195,7 @@ def code_size(coder: Coder, size: float, points: int) -> float:
     return float(2.0 ** (LEAST_EXPONENT + octave + uniform(coder, index % points, points) / points))
 
 
-def short_counter(payload: bytes) -> int:
+def short_counter(payload: bytes, opening: Opening) -> int:
     """A tracked report's counter, which follows its opening at a sixteenth of that share each."""
-    _, _, first, stop = OPENINGS[payload[0]]
+    _, _, first, stop = opening
     return (int.from_bytes(payload[:2].ljust(2, b"\0")) - 256 * first) * COUNTER_PERIOD // (256 * (stop - first))

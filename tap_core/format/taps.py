@@ -1,6 +1,8 @@
 """A decoded report as delays and amplitudes, and the channel Ĥ = A·X̂ that they make."""
 
+import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from tap_core.arrays import Complex, Floats, Ints, as_array
 from tap_core.errors import TapError
 from tap_core.format.distortion import Seams, Skews, seam_response
+from tap_core.format.period import placed
 from tap_core.format.radio import Correction, correction_of
 from tap_core.format.rebuild import rebuild
 from tap_core.format.stand_ins import with_stand_ins
@@ -35,18 +38,35 @@ class Taps(NamedTuple):
     seams: Seams = ()
     skews: Skews | None = None
 
-    def rebuild(self, subcarriers: Sequence[float] | Floats | Ints | None = None) -> Complex:
+    def rebuild(
+        self, subcarriers: Sequence[float] | Floats | Ints | None = None, *, earliest_s: float | None = None
+    ) -> Complex:
         """complex64 [stream, port, subcarrier], on the link's subcarriers or on any other indices, whole or not.
 
-        Between the link's own, it is right only for paths from −⅛ to ⅞ of `link.period_s`.
+        Between the link's own, paths are taken to lie within one `link.period_s` after `earliest_s`. By default that
+        is where the taps themselves seem to begin.
         """
-        rows = self.streams(None if subcarriers is None else checked_subcarriers(subcarriers))
+        if subcarriers is None:
+            rows = self.streams()
+        else:
+            rows = self._replace(delays_s=self._placed_s(earliest_s)).streams(checked_subcarriers(subcarriers))
         if not self.layers or len(rows) == 1:
             return rows
         # A report pins down only the space of its layers, and their gains. These are the eigenbeams in it.
         found = eigenbeams(rows[None], 1, self.layers)
         rows = np.asarray(found.beams[0].conj() * np.sqrt(found.gains[0, :, None]).astype(np.float32))
         return rows if found.gains.all() else with_stand_ins(self.link, rows, self.layers)
+
+    def _placed_s(self, earliest_s: float | None) -> Floats:
+        period_s = self.link.period_s
+        if earliest_s is not None:
+            if not isinstance(earliest_s, Real) or not math.isfinite(earliest_s):
+                raise TapError(f"earliest_s must be a finite number of seconds, not {earliest_s!r}")
+            return np.asarray(earliest_s + (self.delays_s - earliest_s) % period_s)
+        if not len(self.delays_s):
+            return self.delays_s
+        energies = np.linalg.norm(self.amplitudes.astype(complex), axis=(1, 2))
+        return period_s * placed(self.delays_s / period_s, energies, self.link.span)
 
     def rank(self) -> int:
         """How many layers a precoder report really holds. `rebuild` gives stand-ins for the rest."""
@@ -65,6 +85,10 @@ class Taps(NamedTuple):
         if self.seams:
             rows *= seam_response(link, self.seams, tones)
         return rows if radio is None else radio.filtered(rows) if coupled_first else radio.apply(rows)
+
+
+def no_taps(link: Link) -> Taps:
+    return Taps(link, np.zeros(0), np.zeros((0, link.rx, link.ports), np.complex64), 0, link.centre)
 
 
 def checked_subcarriers(subcarriers: Sequence[float] | Floats | Ints) -> Floats:

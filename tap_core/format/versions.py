@@ -10,3 +10,5 @@ RELEASED = (1,)
 
 EXTENSIONS = 2
 """An extension follows the scene in place of format 1's remainder, and an update may be of taps."""
+CHAINED = 2
+"""An update's counter and bytes depend on all reports since its key. Before, the counter rose by one."""

@@ -35,9 +35,13 @@ class _Plan(NamedTuple):
     """[time]: what each of the newest snapshots is multiplied by first."""
 
 
-def predict(link: Link, history: Complex, noise: float, ahead: float) -> Estimate:
-    """The channel `ahead` intervals after the newest of `history` [time, antenna, subcarrier], which it overwrites."""
-    held = Estimate(history[-1].reshape(link.shape).copy(), 0.5, noise)
+def predict(link: Link, history: Complex, noises: Floats, ahead: float) -> Estimate:
+    """The channel `ahead` intervals after the newest of `history` [time, antenna, subcarrier], which it overwrites.
+
+    `noises` is the noise's profile over delay, as in `noise.floor`: one value if it is white.
+    """
+    noise, loudest = float(noises.mean()), float(noises.max())
+    held = Estimate(history[-1].reshape(link.shape).copy(), 0.5, noise, loudest)
     if len(history) == 1:
         return held
     change = max(mean_power(history[-1] - history[-2]) - 2 * noise, 0)
@@ -47,7 +51,10 @@ def predict(link: Link, history: Complex, noise: float, ahead: float) -> Estimat
         history[..., places] = tones
     delays = scipy.fft.ifft(history, size, norm="ortho", overwrite_x=True)
     # In these units, sums over bins are shares of the newest snapshot's power.
-    covariances, antennas, noise_a_bin = _covariances(delays) / link.subcarriers, delays.shape[1], noise / size
+    covariances, antennas, noise_a_bin = _covariances(delays) / link.subcarriers, delays.shape[1], loudest / size
+    if len(noises) > 1:
+        # As if every delay had the most noise: weights are then right at the paths, and quiet delays get none anyway.
+        covariances += ((loudest - noises) / size)[:, None, None] * np.eye(len(delays))
     plan = _choose_plan(covariances, antennas, noise_a_bin)
     if plan.error > change + 0.1 * noise:
         return held._replace(missed=min(change * ahead**2, 0.5))
@@ -61,8 +68,8 @@ def predict(link: Link, history: Complex, noise: float, ahead: float) -> Estimat
         np.ascontiguousarray(h[:, places]).reshape(link.shape),
         max(missed, plan.error / _PLAUSIBLE * min(ahead, 1))
         + max(plan.error - _PLAUSIBLE * plan.claimed, 0) * max(ahead, 1),
-        noise * float(gains.mean()),
-        noise * float(np.average(gains, weights=gains)),
+        float((noises * gains).mean()),
+        float(np.average(noises * gains, weights=gains)),
     )
 
 

@@ -1,16 +1,13 @@
 """The newest snapshot with less noise, from rays fitted to the whole window: each gain is smoothed over time."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from tap_core.arrays import Complex, Floats, Ints
-from tap_core.format.rebuild import rebuild
 from tap_core.history.doppler import doppler_grid, smooth_gains
 from tap_core.history.estimate import Estimate
 from tap_core.link import Link
-from tap_core.link.steering import sum_rays
+from tap_core.rays.found import FoundRays
 from tap_core.rays.goal import NOISE_LIMITED
 
 _LEAST_LIKENESS = 0.4
@@ -18,44 +15,22 @@ _PLACE_PARAMETERS = 1.5
 """A ray's delay and two angles, counted as complex numbers."""
 
 
-class WindowFit(NamedTuple):
-    """Rays that keep their places through a window. Energies are shares of the whole window's."""
-
-    delays: Floats
-    """[tap], in periods."""
-    taps: Ints
-    """[ray]"""
-    u: Floats
-    v: Floats
-    gains: Complex
-    """[ray, time, branch]"""
-    power: float
-    """The window's mean|h|²."""
-    residual: float
-    noise: float
-
-
-def related_snapshots(link: Link, fit: WindowFit) -> int:
+def related_snapshots(fit: FoundRays, gain_noise: float) -> int:
     """How many of the newest snapshots have their strength in the same rays. Older ones are another channel."""
     _, count, branches = fit.gains.shape
-    gain_noise = fit.noise / (count * math.prod(link.shape))
     strengths = np.sqrt(np.maximum((abs(fit.gains) ** 2).sum(axis=2, dtype=float) - branches * gain_noise, 0))
     energies = (strengths**2).sum(axis=0)
     unlike = np.flatnonzero((strengths[:, -1] @ strengths) ** 2 < _LEAST_LIKENESS**2 * energies * energies[-1])
     return count - 1 - int(unlike[-1]) if len(unlike) else count
 
 
-def smooth(link: Link, fit: WindowFit) -> Estimate:
-    rays, count, branches = fit.gains.shape
+def smooth(link: Link, fit: FoundRays, gain_noise: float) -> Estimate:
+    rays, count, _ = fit.gains.shape
     entries = count * math.prod(link.shape)
-    gain_noise = fit.noise / entries
     gains, in_gains, shared = smooth_gains(fit.gains, gain_noise, *doppler_grid(count, 0))
     in_places = _PLACE_PARAMETERS * gain_noise * rays / count
     beyond_noise = fit.residual + gain_noise * fit.gains.size - fit.noise - 2 * fit.noise / entries**0.5
     missed = NOISE_LIMITED * (in_gains + in_places) + max(beyond_noise, 0) / count
 
     energy = count * fit.power  # of the whole window, in newest snapshots
-    gains *= math.sqrt(energy * branches)
-    amplitudes = sum_rays(link.rows, link.cols, fit.u, fit.v, gains, fit.taps, len(fit.delays)).astype(np.complex64)
-    h = rebuild(link.positions.astype(float), fit.delays, amplitudes.reshape(-1, link.rx, link.ports))
-    return Estimate(h, energy * missed, shared=energy * (shared + in_places))
+    return Estimate(fit.rebuilt(link, gains), energy * missed, shared=energy * (shared + in_places))

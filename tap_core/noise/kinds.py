@@ -11,7 +11,16 @@ from tap_core.arrays import Complex, Floats
 from tap_core.errors import TapError
 
 NoiseKind = Literal[
-    "white", "interpolated", "averaged", "truncated", "band_edges", "spurs", "interferer", "noisy_port", "shared"
+    "white",
+    "interpolated",
+    "averaged",
+    "truncated",
+    "band_edges",
+    "spurs",
+    "interferer",
+    "noisy_port",
+    "neighbour",
+    "shared",
 ]
 Shape = tuple[int, ...]
 
@@ -70,10 +79,19 @@ def _noisy_port(noise: Complex, rng: np.random.Generator) -> Complex:
     return _on(1.0 * (rng.permutation(noise.shape[-2]) < 1)[:, None], noise)
 
 
+def _neighbour(noise: Complex, rng: np.random.Generator) -> Complex:
+    """Another cell's pilots, which differ from port to port and reach all UE antennas alike."""
+    return _beside(noise, noise.shape[-2], rng)
+
+
 def _shared(noise: Complex, rng: np.random.Generator) -> Complex:
     """One waveform that reaches every antenna, each with a phase of its own."""
+    return _beside(noise, 1, rng)
+
+
+def _beside(noise: Complex, waveforms: int, rng: np.random.Generator) -> Complex:
     *outer, rx, ports, tones = noise.shape
-    waveform = _white((*outer, 1, 1, tones), rng) * np.exp(2j * np.pi * rng.random((rx, ports, 1)))
+    waveform = _white((*outer, 1, waveforms, tones), rng) * np.exp(2j * np.pi * rng.random((rx, ports // waveforms, 1)))
     return np.asarray(np.sqrt(_THERMAL_SHARE) * noise + np.sqrt(1 - _THERMAL_SHARE) * waveform)
 
 
@@ -86,5 +104,6 @@ _KINDS: dict[str, Callable[[Complex, np.random.Generator], Complex]] = {
     "spurs": _spurs,
     "interferer": _interferer,
     "noisy_port": _noisy_port,
+    "neighbour": _neighbour,
     "shared": _shared,
 }

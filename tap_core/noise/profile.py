@@ -9,7 +9,7 @@ from tap_core.delays.spectrum import transform_block
 from tap_core.delays.view import Geometry, Intake, View
 from tap_core.link.limits import MAX_SPAN
 from tap_core.simd.jit import inner
-from tap_core.simd.lanes import WIDTH, conj, load, real_product, total
+from tap_core.simd.lanes import WIDTH, conj, largest, load, real_product, spread, total
 from tap_core.simd.records import Record, array
 
 MAX_ROWS = 2 * MAX_SPAN
@@ -23,6 +23,8 @@ class Profile(Record):
     width: float  # what noise of unit energy adds to the profile
     noise: float  # energy
     relative_std: float  # of `noise`
+    quiet_share: float  # of the delays that lie on the floor
+    uneven: float  # the floor's energy that antennas share, or that sits on some of them or of the tones
     is_broad: bool  # whether the floor is more than a narrow dip
     is_flat: bool  # whether the lowest part of the profile looks like noise
 
@@ -30,6 +32,10 @@ class Profile(Record):
 _SAMPLES_A_CHUNK = 24
 _QUIET_SIGMAS = 2.5
 _SHARED_SIGMAS = 7
+_UNEVEN_SIGMAS = 4
+_LOUD_ANTENNA = 3
+"""An antenna's noise is out of line from this many times the mean."""
+_PROBED_CHUNKS = 128
 _LEAST_QUIET_SHARE = 0.2
 _LEAST_QUIET_CHUNKS = 12
 _TAPER_LOSS = 1.3
@@ -46,7 +52,7 @@ def measure_profile(view: View, intake: Intake, h: Complex, scale: float, tolera
     width = 0.0
     for tone in range(len(taper)):
         width += taper[tone] * taper[tone]
-    profile.width = width
+    profile.width, profile.uneven = width, 0.0
     if width == 0:
         # Nothing can be told from the profile, so every delay is worth a look.
         profile.power[: geometry.fft_size] = 1
@@ -54,8 +60,10 @@ def measure_profile(view: View, intake: Intake, h: Complex, scale: float, tolera
         return
     length, limit = _measure(view, intake, h, scale, intake.sample, profile)
     white = _white_share(geometry, view.spectrum[0], profile, length, limit)
+    uneven = _uneven_share(geometry, view.spectrum[0], profile, length, limit, intake.placement.taper_overlap)
     if profile.noise * profile.relative_std > tolerance and geometry.branches * geometry.sites > WIDTH:
         _measure(view, intake, h, scale, intake.antennas, profile)
+    profile.uneven = profile.noise * max(1 - white, uneven)
     profile.noise *= white
 
 
@@ -103,7 +111,8 @@ def find_floor(geometry: Geometry, profile: Profile) -> tuple[int, float]:
     # The samples are part of the very noise that they estimate, so only the rest is in doubt.
     variance = _TAPER_LOSS * len(chunks) / quiet / profile.antennas - 1 / (geometry.branches * geometry.sites)
     profile.relative_std = math.sqrt(variance / geometry.tones)
-    profile.is_broad = quiet >= _LEAST_QUIET_SHARE * len(chunks)
+    profile.quiet_share = quiet / len(chunks)
+    profile.is_broad = profile.quiet_share >= _LEAST_QUIET_SHARE
     profile.is_flat = profile.is_broad and quiet >= _LEAST_QUIET_CHUNKS
     return length, limit
 
@@ -117,7 +126,7 @@ def _white_share(geometry: Geometry, rows: Floats, profile: Profile, length: int
     chunks, lanes = profile.chunks[: geometry.fft_size // length], profile.antennas
     stride = math.ceil(4 * geometry.fft_size / (geometry.tones * length))
     shared, whole, pairs, last = 0.0, 1e-300, 0, -1
-    for chunk in range(0, len(chunks), max(stride, len(chunks) // 128)):
+    for chunk in range(0, len(chunks), max(stride, len(chunks) // _PROBED_CHUNKS)):
         if chunks[chunk] <= limit:
             if last >= 0:
                 a, b = load(rows, chunk * length), load(rows, last * length)
@@ -130,3 +139,27 @@ def _white_share(geometry: Geometry, rows: Floats, profile: Profile, length: int
     if lanes < 2 or shared < whole * _SHARED_SIGMAS / (lanes * math.sqrt(pairs + 1e-9)):
         return 1.0
     return max(1 - 1.5 * math.sqrt(shared / whole * lanes / (lanes - 1)), 0.0)
+
+
+@inner
+def _uneven_share(
+    geometry: Geometry, rows: Floats, profile: Profile, length: int, limit: float, expected: complex
+) -> float:
+    """About how much of the floor sits on one antenna, or on part of the band.
+
+    Noise on part of the band is more alike from one delay to the next than the taper alone makes it.
+    """
+    chunks = profile.chunks[: (geometry.fft_size - 2) // length]
+    powers, products, count = spread(0.0), spread(0j), 0
+    for chunk in range(0, len(chunks), max(len(chunks) // _PROBED_CHUNKS, 1)):
+        if chunks[chunk] <= limit:
+            this, later = load(rows, chunk * length), load(rows, chunk * length + 2)
+            powers += (real_product(this, this) + real_product(later, later)) * 0.5
+            products += later * conj(this)
+            count += 1
+    power, lanes = total(powers), profile.antennas
+    if not power > 0:
+        return 0.0
+    on_antenna = largest(powers) / power - _LOUD_ANTENNA / lanes
+    on_tones = abs(total(products) / power - expected) - _UNEVEN_SIGMAS / math.sqrt(count * lanes)
+    return float(max(on_antenna, on_tones, 0.0))

@@ -25,6 +25,7 @@ def encode_and_decode(
     snapshots: Complex,
     powers: Floats,
     noises: Floats,
+    hints: Floats,
     grid: tuple[Floats, float],
     outcomes: Floats,
     rebuilt: Complex,
@@ -36,8 +37,8 @@ def encode_and_decode(
     view, intake, config, scratches, coder = tools
     (habits, scenes), (frequencies, period), proposals = parser, grid, np.zeros(0)
     for index in np.flatnonzero(powers):
-        h, power, noise = snapshots[index], powers[index], noises[index]
-        outcome = encode_rays(view, intake, config, scratches, coder, request, proposals, h, power, noise, 0.0)
+        h, power, noise, hint = snapshots[index], powers[index], noises[index], hints[index]
+        outcome = encode_rays(view, intake, config, scratches, coder, request, proposals, h, power, noise, 0.0, hint)
         for field, value in enumerate(np.array(outcome)):
             outcomes[index, field] = value
         if outcome[0]:

@@ -12,9 +12,9 @@ from tap_core.format.syntax import code_scene
 from tap_core.noise.profile import measure_profile
 from tap_core.rays.axes import choose_rotations
 from tap_core.rays.fit import residual_energy
-from tap_core.rays.fitting import fit_error, fit_rays, polish, refit_memory, shed_ray
+from tap_core.rays.fitting import fit_error, fit_rays, fit_to_the_noise, polish, refit_memory, shed_ray
 from tap_core.rays.goal import Goal, absorbed_by, aim_of, parameter_count
-from tap_core.rays.noise import settle_noise
+from tap_core.rays.noise import doubts_noise, is_vague, settle_noise, trusts_floor
 from tap_core.rays.rate_control import search_step
 from tap_core.rays.request import FIT, NOISE, Request
 from tap_core.rays.scratch import Scratch
@@ -42,10 +42,12 @@ def encode_rays(
     power: float,
     noise: float,
     noise_at_paths: float,
-) -> tuple[int, int, float, float, float, float, float, bool]:
+    hint: float,
+) -> tuple[int, int, float, float, float, float, float, bool, bool]:
     """Write the report for h [antenna, subcarrier]. Gives an `Outcome`'s fields, which are quicker to return bare.
 
-    `power` is mean|h|², and the noises are shares of it; `noise` is negative if it is to be estimated.
+    `power` is mean|h|², and the noises are shares of it; `noise` is negative if it is to be estimated, and
+    `hint` is then what the caller takes it for, or 0.
     An UPDATE starts from `scratch.memory`, and becomes a KEY if that no longer describes the channel.
     Afterwards `scratch.memory` is what the BS makes of the report.
     """
@@ -58,12 +60,12 @@ def encode_rays(
 
     tolerance = _NOISE_TOLERANCE * goal.target if noise < 0 else math.inf
     measure_profile(view, intake, h, 1 / norm, tolerance, scratch.profile)
-    if stage == NOISE and noise < 0 and scratch.profile.is_flat:
-        return 0, 0, 1.0, min(scratch.profile.noise, 1.0), 0.0, 0.0, 1.0, False
+    if stage == NOISE and noise < 0 and trusts_floor(scratch.profile, hint):
+        return 0, 0, 1.0, min(scratch.profile.noise, 1.0), 0.0, 0.0, 1.0, False, False
     fill_spectrum(view, intake, h, 1 / norm, scratch.profile.tile)
-    settle_noise(view, scratch)
+    settle_noise(view, scratch, hint)
     if stage == NOISE:
-        return 0, 0, 1.0, goal.noise, 0.0, 0.0, 1.0, False
+        return 0, 0, 1.0, goal.noise, 0.0, 0.0, 1.0, False, False
 
     residual = refit_memory(view, config, scratch, norm) if kind == UPDATE else -1.0
     if residual < 0:
@@ -72,9 +74,14 @@ def encode_rays(
     else:
         goal.step_trials = request.search.update_step_trials
     scratch.base.counter = request.counter
-    step, residual = fit_rays(view, scratch, proposals, residual)
+    if noise < 0 and trusts_floor(scratch.profile, hint) and is_vague(goal):
+        step, residual = fit_to_the_noise(view, scratch, proposals, residual, stage != FIT)
+    else:
+        step, residual = fit_rays(view, scratch, proposals, residual)
+    error = fit_error(geometry, scratch, residual)
+    doubts = noise < 0 and doubts_noise(view, scratch, hint, goal.target or error)
     if stage == FIT:
-        return 0, fit.tap_count, residual, goal.noise, goal.noise_std, 0.0, step, goal.out_of_rays
+        return 0, fit.tap_count, residual, goal.noise, goal.noise_std, 0.0, step, error > aim_of(goal), doubts
 
     _report(view, config, scratch, coder, norm, step, residual, request.search.polishes)
     if goal.length:
@@ -84,7 +91,7 @@ def encode_rays(
         correct(config, scratch.memory)
     absorbed = absorbed_by(goal, parameter_count(geometry, fit.tap_count, fit.ray_count))
     error, short = max(goal.error - goal.scale_margin, 0.0), _needs_remainder(geometry, scratch, absorbed)
-    return goal.length, scratch.memory.tap_count, error, goal.noise, goal.noise_std, absorbed, goal.step, short
+    return goal.length, scratch.memory.tap_count, error, goal.noise, goal.noise_std, absorbed, goal.step, short, doubts
 
 
 @inner

@@ -6,9 +6,10 @@ from tap_core.arrays import Floats
 from tap_core.delays.view import Geometry, View
 from tap_core.format.config import Config
 from tap_core.format.scene import MAX_RAYS
-from tap_core.rays.fit import residual_energy
+from tap_core.rays.fit import remove_ray, residual_energy
 from tap_core.rays.goal import absorbed_by, aim_of, clean_error, estimated_bits, parameter_count, price_of, ray_bits
-from tap_core.rays.pruning import drop_weakest, prune_by_trial, tidy
+from tap_core.rays.noise import revise_noise
+from tap_core.rays.pruning import prune_by_trial, tidy, trim, weakest_ray
 from tap_core.rays.pursuit import choose_step, grow, list_profile, list_proposals
 from tap_core.rays.refine import OVER_RELAXATION, sweep
 from tap_core.rays.scratch import Scratch
@@ -67,7 +68,13 @@ def _done(geometry: Geometry, scratch: Scratch, step: float, residual: float) ->
     absorbed = absorbed_by(goal, parameter_count(geometry, fit.tap_count, fit.ray_count))
     if fit_error(geometry, scratch, residual) < max(_ROOM_TO_ROUND * aim_of(goal), 3 * absorbed + 2 * goal.noise_std):
         return True
-    return bool(goal.max_bits and estimated_bits(geometry, fit, step) > 0.9 * goal.max_bits)
+    return _fills_budget(geometry, scratch, step)
+
+
+@inner
+def _fills_budget(geometry: Geometry, scratch: Scratch, step: float) -> bool:
+    max_bits = scratch.goal.max_bits
+    return bool(max_bits and estimated_bits(geometry, scratch.fit, step) > 0.9 * max_bits)
 
 
 @inner
@@ -97,6 +104,23 @@ def fit_rays(view: View, scratch: Scratch, proposals: Floats, residual: float) -
 
 
 @inner
+def fit_to_the_noise(
+    view: View, scratch: Scratch, proposals: Floats, residual: float, trimmed: bool
+) -> tuple[float, float]:
+    """Like `fit_rays`, but by way of every ray that stands out from the noise, which shows how much noise there is."""
+    geometry, goal, fit = view.geometry, scratch.goal, scratch.fit
+    target, goal.target = goal.target, 0.0
+    step, residual = fit_rays(view, scratch, proposals, residual)
+    goal.target = target
+    if not (goal.out_of_rays or _fills_budget(geometry, scratch, step)):
+        revise_noise(geometry, fit, goal, residual)
+    rays = fit.ray_count
+    if trimmed:
+        trim(view, fit, goal, residual)
+    return _settle(view, scratch, int(fit.ray_count < rays), 1.0)
+
+
+@inner
 def polish(view: View, scratch: Scratch, price_factor: float) -> tuple[float, float]:
     """Add more rays than pay, refine well, and keep those that still pay at `price_factor` times the price."""
     geometry, goal, fit = view.geometry, scratch.goal, scratch.fit
@@ -116,5 +140,5 @@ def polish(view: View, scratch: Scratch, price_factor: float) -> tuple[float, fl
 @inner
 def shed_ray(view: View, scratch: Scratch) -> tuple[float, float]:
     """Drop the weakest ray. Under a budget, fewer rays more finely rounded may do better."""
-    drop_weakest(view.geometry, scratch.fit)
+    remove_ray(view.geometry, scratch.fit, weakest_ray(view.geometry, scratch.fit))
     return _settle(view, scratch, 1, 1.0)

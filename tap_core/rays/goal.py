@@ -57,7 +57,7 @@ _OLD_RAY_SHARE, _OLD_TAP_BITS = 0.15, 0.3
 """What an update spends on a ray, as a share of a new one's bits, and on a tap."""
 _BITS_A_GAIN, _BITS_A_PLACE = 0.75, 0.5
 """What each gain, and each delay or angle, takes more when a ray's energy doubles."""
-_STD_MARGIN = 1.5
+STD_MARGIN = 1.1
 """The aim lies this many standard deviations of the noise's estimate below the target."""
 _PLACES_A_BEAM, _PLACES_A_BIN = 16, 12
 """How many independent tries an off-grid search is worth, in angle and in delay."""
@@ -102,7 +102,7 @@ def clean_error(goal: Goal, residual: float, parameters: int) -> float:
 @inline
 def aim_of(goal: Goal) -> float:
     """The error to stay under, with a margin for the noise's uncertainty."""
-    return float(max(goal.target * (1 - goal.noise) - _STD_MARGIN * goal.noise_std, FINEST))
+    return float(max(goal.target * (1 - goal.noise) - STD_MARGIN * goal.noise_std, FINEST))
 
 
 @inline

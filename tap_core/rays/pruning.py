@@ -16,7 +16,7 @@ from tap_core.rays.fit import (
     remove_ray,
     residual_energy,
 )
-from tap_core.rays.goal import DELAY_BITS, Goal, price_of, ray_bits
+from tap_core.rays.goal import DELAY_BITS, Goal, aim_of, clean_error, parameter_count, price_of, ray_bits
 from tap_core.rays.pursuit import SHARING_BITS, choose_step, misfit, nearest_tap
 from tap_core.rays.refine import OVER_RELAXATION, refine_tap
 from tap_core.simd.jit import inner
@@ -25,6 +25,8 @@ _NEIGHBOURHOOD_BINS = 1.2
 _TRIAL_SWEEPS = 8
 _UPKEEP_BITS = 3.0
 """What a ray that the BS has already costs to keep."""
+_TRIMMED_SHARE = 0.6
+"""Of what a fit leaves of the target, the most that one dropped ray may take. Rounding needs the rest."""
 _HOPELESS = 30
 """No neighbours make up for a ray with this many times the energy that it needs."""
 
@@ -61,13 +63,27 @@ def tidy(view: View, fit: Fit, goal: Goal, price: float) -> int:
 
 
 @inner
-def drop_weakest(geometry: Geometry, fit: Fit) -> None:
+def weakest_ray(geometry: Geometry, fit: Fit) -> int:
     weakest, least = 0, math.inf
     for index in range(fit.ray_count):
         energy = energy_of(fit.rays[index].gain, geometry.branches)
         if energy < least:
             weakest, least = index, energy
-    remove_ray(geometry, fit, weakest)
+    return weakest
+
+
+@inner
+def trim(view: View, fit: Fit, goal: Goal, residual: float) -> None:
+    """Drop the weakest ray while the target has room for it. Each one that goes lowers the price."""
+    geometry = view.geometry
+    while fit.ray_count > 1:
+        index, price = weakest_ray(geometry, fit), price_of(goal, choose_step(geometry, fit, goal, residual))
+        room = aim_of(goal) - clean_error(goal, residual, parameter_count(geometry, fit.tap_count, fit.ray_count))
+        energy = energy_of(fit.rays[index].gain, geometry.branches)
+        if energy > min(_needed(geometry, fit, goal, fit.rays[index], price), _TRIMMED_SHARE * room):
+            break
+        remove_ray(geometry, fit, index)
+        residual += energy
 
 
 @inner

@@ -44,3 +44,5 @@ class Outcome(NamedTuple):
     step: float
     needs_remainder: bool
     """Whether a remainder might help."""
+    doubts_noise: bool
+    """Whether the noise, which was estimated as white, may not be."""

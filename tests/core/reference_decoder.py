@@ -1,8 +1,10 @@
 """A slow decoder written from docs/format.md alone, under its names. It shares only the priors with tap_core."""
 
+import hashlib
 import json
 import math
 import runpy
+import zlib
 from dataclasses import dataclass, field
 from importlib.resources import files
 from itertools import product
@@ -15,7 +17,10 @@ PRIORS = {n: json.loads((files("tap_core.format.priors") / f"{n}.json").read_tex
 SECOND_PAGE = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("reference_extension.py"))))
 CIRCLE = 1 << 32
 TURN = 1400
-FIRST_BYTES = (0, 80, 160, 172, 174, 176, 184, 188, 189, 190, 191, 255)
+FIRST_BYTES = {
+    1: (0, 80, 160, 172, 174, 176, 184, 188, 189, 190, 191, 191, 255),
+    2: (0, 80, 160, 172, 174, 176, 182, 185, 186, 187, 188, 191, 255),
+}
 S = (22, 36, 60, 98, 162, 267, 439, 720, 1179, 1921, 3108, 4971, 7812, 11955, 17625, 24743, 32768)
 S += (40793, 47911, 53581, 57724, 60565, 62428, 63615, 64357, 64816, 65097, 65269, 65374, 65438, 65476, 65500)
 S += (65514, 65523)
@@ -250,6 +255,7 @@ class ReferenceDecoder:
         self.DELAY, self.U, self.V = extent_of(self.span), extent_of(link.cols), extent_of(link.rows)
         self.ports = link.ports
         self.tracked = self.last_tracked = None
+        self.digest, self.counters, self.pieces = 0, [0], []
 
     def decode(self, payload, subcarriers=None):
         """[rx or layer, port, subcarrier]"""
@@ -259,27 +265,62 @@ class ReferenceDecoder:
     def read(self, payload):
         refuse_if(not payload, "the payload is empty")
         assert payload[0] != 255, "the paper's payload has a page of its own"
-        column = sum(payload[0] >= first for first in FIRST_BYTES) - 1
-        plain, self.update = column < 5, column == 10
+        edges = FIRST_BYTES[self.format]
+        column = sum(payload[0] >= first for first in edges) - 1
+        plain, self.update = column < 5, column == 11
+        pieces, self.pieces = self.pieces, self.pieces if plain else []
+        if column == 10:
+            return self.read_piece(payload, pieces)
+        if self.update:
+            payload = self.scrambled(payload)
         self.scene = scene = self.tracked if self.update else Scene(layers=column % 5)
         if not plain:
             self.tracked = None
-            refuse_if(payload == self.last_tracked, "the report is repeated")
+            refuse_if(not self.update and payload == self.last_tracked, "the report is repeated")
         refuse_if(scene is None, "there is no scene to change")
         refuse_if(scene.layers > min(self.rx, self.pols * self.rows * self.cols), "too many layers")
-        self.symbols = symbols = self.symbols_of(payload, FIRST_BYTES[column], FIRST_BYTES[column + 1] - 1)
+        self.symbols = symbols = self.symbols_of(payload, edges[column], edges[column + 1] - 1)
         symbols.start(PRIORS[self.format]["precoder" if scene.layers else "channel"])
 
         if not plain:
             counter = symbols.uniform(16)
-            refuse_if(self.update and counter != (scene.counter + 1) % 16, "the counter does not follow")
-            scene.counter = counter
+            refuse_if(self.update and counter != self.next_counter(), "the counter does not follow")
         if self.update and self.format > 1 and (scene.gone or symbols.weighted(1024)):
             self.read_tap_update()
         else:
             self.read_scene()
         if not plain:
-            self.tracked, self.last_tracked = scene, payload
+            self.tracked, self.last_tracked, payload = scene, payload, getattr(symbols, "payload", payload)
+            self.digest = zlib.crc32(payload, self.digest if self.update else 0)
+            self.counters = [*(self.counters[-3:] if self.update else []), counter]
+
+    def next_counter(self):
+        free = [counter for counter in range(16) if counter not in self.counters]
+        return (self.counters[-1] + 1) % 16 if self.format == 1 else free[self.digest % len(free)]
+
+    def scrambled(self, payload):
+        key = hashlib.shake_128(self.digest.to_bytes(8, "little")).digest(len(payload) - 1)
+        return (
+            payload
+            if self.format == 1
+            else bytes([payload[0], *(a ^ b for a, b in zip(payload[1:], key, strict=True))])
+        )
+
+    def read_piece(self, payload, pieces):
+        self.tracked = None
+        refuse_if(payload[0] > 188 and not 0 < len(pieces) < 16, "a piece is out of place")
+        pieces = [*(pieces if payload[0] > 188 else []), payload[1:]]
+        if payload[0] == 190:
+            key, last, self.last_tracked = b"".join(pieces), self.last_tracked, None
+            try:
+                refuse_if(not key or not 176 <= key[0] < 188, "the pieces make no key")
+                self.read(key)
+            except Refused:
+                self.last_tracked = last
+                raise
+        self.pieces, self.last_tracked = pieces if payload[0] < 190 else [], None
+        self.scene = Scene(layers=0)
+        self.scene.streams, self.scene.held = self.rx, SECOND_PAGE.Held([])
 
     def read_scene(self):
         scene, symbols, old_rays = self.scene, self.symbols, list(self.scene.rays)

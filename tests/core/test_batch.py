@@ -131,3 +131,20 @@ def test_an_error_on_another_thread_reaches_the_caller():
     caller, both_started = threading.current_thread(), threading.Barrier(2)
     with pytest.raises(ZeroDivisionError):
         share(work, iter(range(5)), 2)
+
+
+def test_an_empty_report_of_a_channel_is_never_ok():
+    link = Link(273, 360e3, rx=2, pols=2, rows=2, cols=8)
+    windows = np.stack([CITY.cfr(link, ue) for ue in range(6)])
+    noise = np.random.default_rng(0).normal(size=(*windows.shape, 2)) @ [1, 1j]
+    for result in Batch(link, max_bits=32).feed_back(windows), Batch(link, max_bits=500).feed_back(noise):
+        assert set(result.status[~result.h_hat.any(axis=(1, 2, 3))]) == {"missed"}
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+def test_out_may_be_the_input_itself(shift):
+    dense = WINDOWS[..., np.random.default_rng(0).permutation(8), :] * np.exp(1j * np.arange(8) ** 2)[:, None]
+    windows = np.concatenate([dense, dense[:1]]).astype(np.complex64, order="C")
+    expected = Batch(LINK, target_nmse_db=-40).feed_back(windows[:12], 0).h_hat
+    result = Batch(LINK, target_nmse_db=-40).feed_back(windows[:12], 0, out=windows[shift:][:12, 0])
+    np.testing.assert_array_equal(result.h_hat, expected)

@@ -128,19 +128,6 @@ def test_noise_is_measured_and_takes_no_bits(channels, snr_db):
         assert report.bits < (2 if snr_db == 0 else 1.3) * send(NR, h, target_nmse_db=-12)[0].bits + 16
 
 
-@pytest.mark.parametrize(
-    "colour",
-    [lambda n: n + 0.5 * np.roll(n, 1, -1), lambda n: n * 10 ** (0.15 * np.linspace(-1, 1, n.shape[-1]) ** 4)],
-    ids=["smoothed across tones", "louder at the band's edges"],
-)
-def test_coloured_noise_takes_no_bits_and_earns_no_false_claim(channels, colour):
-    for ue in UES[:6]:
-        h = channels.traced(NR, ue)
-        report, error = send(NR, h + colour(channels.noisy(h, 10, ue) - h), truth=h[0])
-        assert report.bits < 3 * send(NR, h)[0].bits + 200
-        assert error < (-19 if report.target_met else -15)
-
-
 def test_a_remainder_never_exceeds_a_small_budget(channels):
     for seed in range(300):
         link = Link(12 + seed % 20, 1e6, cols=1 + seed % 3)
@@ -178,6 +165,42 @@ def test_the_rebuild_between_subcarriers_is_as_good(channels):
     for ue in UES:
         report = Encoder(coarse, target_nmse_db=-25).encode(channels.traced(coarse, ue))
         assert quality.nmse_db(channels.traced(fine, ue)[0], Decoder(coarse).decode(report, fine.indices)) < -24
+
+
+@pytest.mark.parametrize(
+    "periods",
+    [[0, 0.3, 0.6, 0.93], [0, 0.55, 0.9, 0.95], [-0.1, 0.01, 0.1, 0.3], [-0.2, -0.1, 0, 0.1], [0.7, 0.8, 0.95, 1.1]],
+    ids=str,
+)
+def test_the_rebuild_between_subcarriers_places_the_period_by_the_paths(channels, periods):
+    coarse, fine = Link(np.arange(0, 272, 4), 360e3, cols=8), Link(np.arange(269), 360e3, cols=8)
+    gains = np.array([0.5, 0.7, 1, 0.6])[:, None, None]
+    h, truth = (
+        channels.waves(link, np.array(periods) * coarse.period_s, [0.1, -0.3, 0.4, 0], [0] * 4, gains)
+        for link in (coarse, fine)
+    )
+    taps = Decoder(coarse).read(Encoder(coarse, target_nmse_db=-30).encode(h[None]))
+    assert quality.nmse_db(truth, taps.rebuild(fine.indices)) < -29
+    assert quality.nmse_db(truth, taps.rebuild(fine.indices, earliest_s=(periods[0] - 0.02) * coarse.period_s)) < -29
+    assert quality.nmse_db(truth, taps.rebuild(fine.indices, earliest_s=(periods[0] + 0.02) * coarse.period_s)) > -10
+
+
+@pytest.mark.parametrize("effort", ["fast", "best"])
+def test_more_bits_never_cost_a_decibel_on_a_few_close_paths(channels, effort):
+    rng = np.random.default_rng(0)
+    for _ in range(25):
+        count = rng.integers(2, 5)
+        gains = channels.gaussian(rng, count, 2, 1) * 10 ** -rng.uniform(0, 1.5, (count, 1, 1))
+        h = channels.waves(SMALL, rng.uniform(0, 30e-9, count), rng.uniform(-0.2, 0.2, count), [0] * count, gains)
+        errors = [send(SMALL, h[None], 0, max_bits=bits, effort=effort)[1] for bits in (96, 128, 192, 256, 384)]
+        assert np.diff(np.maximum(errors, -45)).max() < 1
+
+
+def test_the_best_effort_is_never_larger_than_the_fast_one(channels):
+    for ue in UES:
+        h = channels.traced(SMALL, ue)[:, :, np.random.default_rng(ue).permutation(8)]
+        fast, best = (send(SMALL, h, target_nmse_db=-35, effort=effort)[0] for effort in ("fast", "best"))
+        assert best.bits <= fast.bits
 
 
 def test_equal_input_gives_equal_bytes_in_any_form_order_and_thread(channels):

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 from tap_core import Decoder, Encoder, Link, Report, TapError, quality
-from tap_core.format import reader
-from tap_core.format.tracked import UNTRACKED
+from tap_core.format.chain import Chain
+from tap_core.format.scene import UPDATE
+from tap_core.format.sequence import symbols_in_turn
+from tap_core.format.syntax import OPENINGS
 from tap_core.format.writer import write
 
 committed = runpy.run_path(str(Path(__file__).with_name("golden") / "make.py"))["committed"]
@@ -41,12 +43,15 @@ def test_committed_faults_are_refused(name):
 
 @pytest.mark.parametrize("options", [{}, {"layers": 1}, {"target_nmse_db": -60}, {"track": True}], ids=str)
 def test_symbols_write_the_same_bytes_again(channels, options):
-    link, memory = Link(48, 1.44e6, rx=2, pols=2, rows=2, cols=3), UNTRACKED
+    link = Link(48, 1.44e6, rx=2, pols=2, rows=2, cols=3)
     encoder = Encoder(link, **options)
-    for h in [*channels.traced(link, 2, 3), np.zeros(link.shape)]:
-        payload = bytes(encoder.encode(h[None]))
-        assert write(link, reader.symbols(link, payload, memory)).payload == payload
-        memory = reader.read(link, payload, memory)[1]
+    payloads = [bytes(encoder.encode(h[None])) for h in [*channels.traced(link, 2, 3), np.zeros(link.shape)]]
+    chain = Chain()
+    for payload, symbols in zip(payloads, symbols_in_turn(link, payloads), strict=True):
+        again = write(link, symbols).payload
+        is_update = OPENINGS[payload[0]].kind == UPDATE
+        assert (chain.scrambled(again) if is_update else again) == payload
+        chain = chain.after(again) if is_update else chain.after_key(again, chain.counter)
 
 
 @pytest.mark.parametrize("name", CASES["decode"])

@@ -76,3 +76,15 @@ def test_a_prediction_that_fades_to_nothing_is_an_empty_report_at_any_scale(chan
     report = Encoder(LINK).encode(window, noise_var=0, ahead=64)
     assert not report.target_met
     assert np.mean(abs(Decoder(LINK).decode(report).astype(complex)) ** 2) < 0.5 * rms**2
+
+
+@pytest.mark.parametrize("kmh", [3, 40])
+def test_a_fractional_horizon_is_claimed_only_under_a_doppler_bound(channels, kmh):
+    turns = kmh / 3.6 * 3.5e9 / 3e8 * 5e-3
+    for ue in UES:
+        h = channels.traced(LINK, ue, np.r_[0:7, 6.5] * 5e-3, kmh)
+        unbounded, bounded = (Encoder(LINK, max_doppler=bound).encode(h[:-1], ahead=0.5) for bound in (None, turns))
+        error = quality.nmse_db(h[-1], Decoder(LINK).decode(bounded))
+        assert (unbounded.target_met, bounded.target_met) == (False, turns < 0.5)
+        assert bytes(unbounded) == bytes(bounded)
+        assert bounded.nmse_db > error - 1.5

@@ -1,5 +1,6 @@
 """docs/format.md is enough to write a decoder: one written from it agrees with tap_core's on any payload."""
 
+import copy
 import random
 import runpy
 from importlib.util import module_from_spec, spec_from_file_location
@@ -63,7 +64,12 @@ class Both:
             with pytest.raises(TapError):
                 self.decoder.decode(payload)
             return False
-        assert_close(expected, self.decoder.decode(payload, subcarriers), self.reference.scene.layers)
+        earliest_s = -self.decoder.link.period_s * (1 / 8 + 2**-34)
+        assert_close(
+            expected,
+            self.decoder.read(payload).rebuild(subcarriers, earliest_s=earliest_s),
+            self.reference.scene.layers,
+        )
         return True
 
 
@@ -94,7 +100,13 @@ def test_fresh_reports_agree_on_and_off_the_grid(channels, link, options):
 
 
 @pytest.mark.parametrize(
-    ("name", "options"), [*((name, {"max_bits": 500}) for name in LINKS), ("panel", {}), ("eight rx", {"layers": 2})]
+    ("name", "options"),
+    [
+        *((name, {"max_bits": 500}) for name in LINKS),
+        ("panel", {}),
+        ("panel", {"max_bits": 32}),
+        ("eight rx", {"layers": 2}),
+    ],
 )
 def test_tracked_reports_agree(channels, name, options):
     link = LINKS[name]
@@ -158,12 +170,16 @@ class Improviser(page.Symbols):
 
 def made_up(link, rng):
     """A key, updates and a plain report. They are well formed, but heed none of the format's limits."""
-    counters = iter([14, 15, 3, 0, 1])
-    author = page.ReferenceDecoder(link, FORMAT, lambda _, first, last: Improviser(rng, first, last, next(counters)))
-    for first_byte in [rng.choice([176, 184]), 191, rng.choice([0, 80]), 191, 191]:
+
+    def improviser(_, first, last):
+        return Improviser(rng, first, last, author.next_counter() if first == 191 else rng.randrange(16))
+
+    author = page.ReferenceDecoder(link, FORMAT, improviser)
+    for first_byte in [rng.choice([176, 182]), 191, rng.choice([0, 80]), 191, 191]:
+        before = copy.copy(author)
         with patch.object(page, "refuse_if", lambda *_: None):
             author.read(bytes([first_byte]))
-        yield author.symbols.payload
+        yield before.scrambled(author.symbols.payload) if first_byte == 191 else author.symbols.payload
 
 
 @pytest.mark.parametrize("name", LINKS)

@@ -1,9 +1,11 @@
+import contextlib
 import copy
 
 import numpy as np
 import pytest
 
 from tap_core import Decoder, Encoder, Link, TapError, TrackingError, quality
+from tap_core.link.profiles import NR
 
 LINK = Link(96, 720e3, rx=2, rows=2, cols=4)
 
@@ -123,3 +125,49 @@ def test_limits_change_between_reports_and_tracking_goes_on(channels):
     with pytest.raises(TapError, match="max_bits"):
         encoder.set_limits(max_bits=1)
     assert encoder.options.max_taps == 2
+
+
+@pytest.mark.parametrize("kmh", [0, 3])
+def test_a_gap_of_any_length_in_bare_bytes_is_an_error_and_never_stays_wrong(channels, kmh):
+    gaps = accepted = 0
+    for ue in range(6):
+        encoder, decoder = Encoder(LINK, track=True), Decoder(LINK)
+        reports = [bytes(encoder.encode(h[None])) for h in channels.traced(LINK, ue, 80, kmh)]
+        for last in range(30):
+            decoder.decode(reports[last])
+            for gap in (1, 2, 3, 4, 5, 15, 16, 17, 32, 48):
+                late = [report for report in reports[last + 1 + gap :][:2] if report[0] > 190]
+                stale, outcomes = copy.deepcopy(decoder), []
+                for report in late if len(late) == 2 else ():
+                    with contextlib.suppress(TrackingError):
+                        outcomes.append(stale.decode(report))
+                assert len(outcomes) <= (gap > 3)
+                gaps, accepted = gaps + (len(late) == 2), accepted + len(outcomes)
+    assert gaps > 1500
+    assert accepted < gaps / 100
+
+
+@pytest.mark.parametrize("link", [NR, Link(96, 720e3, rx=8, pols=2, cols=8)], ids=["nr", "eight rx"])
+@pytest.mark.parametrize("budget", [32, 40])
+def test_under_a_budget_too_small_for_a_ray_the_channel_builds_up(channels, link, budget):
+    finals = []
+    for ue in range(6):
+        encoder, decoder, errors = Encoder(link, track=True, max_bits=budget), Decoder(link), []
+        for h in channels.traced(link, ue, 40, kmh=1):
+            report = encoder.encode(h[None], 0)
+            errors.append(quality.nmse_db(h, decoder.decode(bytes(report))))
+            assert report.bits <= budget
+            assert report.nmse_db == pytest.approx(errors[-1], abs=0.3)
+            assert report.target_met == (report.taps > 0)
+        finals.append(np.mean(errors[-10:]))
+    assert max(finals) < -1
+    assert np.mean(finals) < -5
+
+
+@pytest.mark.parametrize("lost", [0, 1, 3])
+def test_a_lost_piece_of_a_key_is_an_error(channels, lost):
+    encoder, decoder = Encoder(NR, track=True, max_bits=32), Decoder(NR)
+    reports = [bytes(encoder.encode(h[None], 0)) for h in channels.traced(NR, 2, 6, kmh=1)]
+    del reports[lost]
+    with pytest.raises(TrackingError, match="reset"):
+        list(map(decoder.decode, reports))

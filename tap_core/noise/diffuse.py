@@ -1,0 +1,54 @@
+"""The part of a residual that is channel: its Wiener estimate on the delays that stand well above the noise."""
+
+import numpy as np
+import scipy.ndimage
+
+from tap_core.arrays import Complex
+from tap_core.link import Link
+from tap_core.noise.floor import Floor
+from tap_core.noise.weights import Weights
+from tap_core.simd.phasors import array_phasors
+
+STRONG = 3.0
+"""Delays count from this many times the noise. Weaker ones would cost many bits for little."""
+_MOST_BINS = 512
+"""Bounds the time. On more delays than this, the residual is kept as it is."""
+_TAPS_A_BIN = 1.5
+"""Taps this dense reach any delay between them, on the band's edges too."""
+_LEAST_RIDGE = 1e-7
+
+
+def diffuse_part(link: Link, residual: Complex, floor: Floor, weights: Weights) -> tuple[Complex, float]:
+    """A·X̂ with X̂ = (AᴴWA + Λ)⁻¹AᴴW·R, and its expected error. Λ is the noise over the power of each tap.
+
+    `floor` is that of the weighted residual.
+    """
+    strong, bins = (
+        scipy.ndimage.maximum_filter1d(floor.smoothed > STRONG * floor.noise, 3, mode="wrap"),
+        len(floor.noise),
+    )
+    if not strong.any():
+        return np.zeros_like(residual), 0.0
+    if np.count_nonzero(strong) > _MOST_BINS:
+        return weights.apply(residual), float(floor.noise.mean()) + (1 - weights.mean) * float(floor.excess.mean())
+    delays = np.arange(round(_TAPS_A_BIN * bins)) / round(_TAPS_A_BIN * bins)
+    nearest = np.rint(delays * bins).astype(int) % bins
+    delays, nearest = delays[strong[nearest]], nearest[strong[nearest]]
+    noise = floor.noise[nearest] / weights.tones.mean()
+    ridges = noise / np.maximum(floor.profile[nearest] - noise, noise / 4) * (_TAPS_A_BIN * bins / link.subcarriers)
+    atoms = array_phasors(-np.outer(delays, link.positions)).astype(complex) / np.sqrt(link.subcarriers)
+    matched = atoms.conj().T * weights.tones[:, None]
+    weighted_gram, gram = atoms @ matched, atoms @ atoms.conj().T
+
+    def estimate(rows: Complex, weight: float) -> tuple[Complex, float]:
+        inverse = np.linalg.inv(weighted_gram + np.diag(np.maximum(ridges / weight, _LEAST_RIDGE)))
+        error = float(noise @ (inverse * gram.T).sum(axis=1).real) / (weight * link.subcarriers)
+        return rows @ matched @ inverse @ atoms, error
+
+    part, error = estimate(residual.reshape(-1, link.subcarriers), 1.0)
+    part, usual_error = part.reshape(residual.shape), error
+    for direction, weight in zip(weights.directions.T, weights.of_directions, strict=True):
+        along, its_error = estimate(direction.conj() @ residual, max(float(weight), _LEAST_RIDGE))
+        part += direction[:, None] * (along - direction.conj() @ part)[:, None]
+        error += (its_error - usual_error) / link.ports
+    return part.astype(np.complex64), error

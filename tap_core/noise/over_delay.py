@@ -1,0 +1,48 @@
+"""Snapshots and residuals over delay. Profiles are scaled so that white noise has its own power in every bin."""
+
+from functools import lru_cache
+
+import numpy as np
+import scipy.fft
+
+from tap_core.arrays import Complex, Floats
+from tap_core.link import Link
+
+TAPER_LOSS = 1.5
+"""The taper lowers a path's peak by this factor."""
+
+_LEAST_TONES, _LEAST_FILLED = 24, 0.8
+_STRETCHES = 6
+
+
+def has_profile(link: Link) -> bool:
+    """Smaller or more scattered grids smear each delay over too many others."""
+    return link.subcarriers >= max(_LEAST_TONES, _LEAST_FILLED * link.span)
+
+
+def delay_profile(link: Link, rows: Complex, tapered: bool = True) -> Floats:
+    """[bin]: the mean power of rows [..., subcarrier] at each delay."""
+    parts = over_delays(link, rows.reshape(-1, link.subcarriers), tapered).view(np.float32)
+    return np.asarray(np.einsum("ab,ab->b", parts, parts).reshape(-1, 2).sum(axis=1, dtype=float) / len(parts))
+
+
+def over_delays(link: Link, rows: Complex, tapered: bool = True) -> Complex:
+    """Rows [row, subcarrier] as [row, bin]."""
+    spread = np.zeros((len(rows), bin_count(link)), np.complex64)
+    spread[:, link.places] = rows * (_taper(link) if tapered else np.float32(link.subcarriers**-0.5))
+    return np.asarray(scipy.fft.ifft(spread, norm="forward", overwrite_x=True))
+
+
+def bin_count(link: Link) -> int:
+    return int(scipy.fft.next_fast_len(link.span))
+
+
+def stretch_levels(profile: Floats) -> list[float]:
+    """The means of a few equal stretches of it, lowest first."""
+    return sorted(stretch.mean() for stretch in np.array_split(profile, _STRETCHES))
+
+
+@lru_cache(maxsize=32)
+def _taper(link: Link) -> Floats:
+    taper = np.hanning(link.span + 2)[1:-1][link.places]
+    return np.asarray(taper / np.linalg.norm(taper), np.float32)
