@@ -82,7 +82,7 @@ class Job(NamedTuple):
     proposals: Floats = NO_PROPOSALS
     """Delays to try first, in periods."""
     memory: Memory = NO_MEMORY
-    count: int = 0
+    sent: int = 0
     """The tracked reports so far."""
     counter: int = 0
     """The four bits that tie a tracked report to the last."""

@@ -58,7 +58,7 @@ def code_many(
         rebuilt,
     )
     outcome = Outcome._make(found.T)
-    final = rays_suffice(outcome, outcome.needs_remainder > 0)  # type: ignore[arg-type]
+    final = np.array(rays_suffice(outcome, outcome.needs_remainder > 0))  # type: ignore[arg-type]
     final &= ~(crowded(link, outcome.length, outcome.taps) | kinked(rows, link.places, powers))
     is_in_doubt = (
         (outcome.doubts_noise > 0)

@@ -17,6 +17,7 @@ from tap_core.rays.request import FIT, NOISE, REPORT, Outcome, Request
 from tap_core.simd.power import frozen_rows
 
 _CROWD_TAPS, _BINS_A_CROWDED_TAP = 48, 8
+_WIDEST_LULL = 1 / 6
 
 
 def code_rays(job: Job, snapshot: Snapshot) -> tuple[Coded, bool]:
@@ -42,12 +43,20 @@ def code_rays(job: Job, snapshot: Snapshot) -> tuple[Coded, bool]:
 
 
 def is_in_doubt(job: Job, snapshot: Snapshot, outcome: Outcome) -> bool:
-    """Whether the noise needs a closer look. Rays that fall short, or crowd, may be chasing it."""
+    """Whether the noise needs a closer look, after the latest fit. Rays that fall short or crowd may be chasing it."""
     if outcome.doubts_noise or not (outcome.needs_remainder or outcome.taps >= crowd_of(job.link)):
         return outcome.doubts_noise
     h, material = snapshot.h * np.float32(snapshot.power**-0.5), MATERIAL * (job.target or USUAL_ERROR)
     is_dense = outcome.needs_remainder or outcome.taps >= _CROWD_TAPS
-    return has_profile(job.link) and may_be_coloured(job.link, h, outcome.noise, material, is_dense)
+    return has_profile(job.link) and (
+        _fills_the_period(job, snapshot) or may_be_coloured(job.link, h, outcome.noise, material, is_dense)
+    )
+
+
+def _fills_the_period(job: Job, snapshot: Snapshot) -> bool:
+    fit = workspace(job.link, len(snapshot.h)).scratch.record.fit
+    delays = np.sort(fit.delays[: fit.tap_count] % 1)
+    return len(delays) > 0 and bool(np.diff(delays, append=delays[0] + 1).max() < _WIDEST_LULL)
 
 
 def crowd_of(link: Link) -> int:

@@ -34,7 +34,7 @@ class Sender:
         """The report as it is sent, with its epoch and its place in that."""
         if not self._pieces:
             job = job._replace(
-                memory=self._memory, count=self._sent, counter=self._chain.counter, earlier=self._earlier
+                memory=self._memory, sent=self._sent, counter=self._chain.counter, earlier=self._earlier
             )
             coded = code(job)
             pieces = self._key_in_pieces(job, coded, code) if newest.power and not coded.taps else None

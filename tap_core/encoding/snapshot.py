@@ -82,7 +82,7 @@ def _watching(coded: Coded, watch: Watch) -> Coded:
 def _doubtful(job: Job, update: Coded) -> bool:
     length, taps = job.memory.fresh
     if update.error > job.target and (job.options.max_bits or not update.memory.scene):
-        return update.error > _DRIFT * job.memory.error or job.count % 16 == 0 or not job.options.max_bits
+        return update.error > _DRIFT * job.memory.error or job.sent % 16 == 0 or not job.options.max_bits
     return len(update.payload) > _COSTLY_UPDATE * length or _stale(update, taps)
 
 

@@ -15,7 +15,7 @@ from tap_core.simd.power import mean_power
 _WIDEST_GROUP = 8
 _ENOUGH_EVIDENCE = 2000
 """Neighbouring delays share a Doppler spectrum until their signal, over all antennas, is this many times the noise."""
-_QUIET_SIGMAS = 3
+_QUIET_SIGMAS, _ONLY_NOISE = 3, 1.6
 _ITERATIONS = 24
 _PLAUSIBLE = 3
 """A spectrum is fitted to the snapshots that it explains, so a test on another may miss this many times more."""
@@ -54,7 +54,7 @@ def predict(link: Link, history: Complex, noises: Floats, ahead: float) -> Estim
     covariances, antennas, noise_a_bin = _covariances(delays) / link.subcarriers, delays.shape[1], loudest / size
     if len(noises) > 1:
         # As if every delay had the most noise: weights are then right at the paths, and quiet delays get none anyway.
-        covariances += ((loudest - noises) / size)[:, None, None] * np.eye(len(delays))
+        covariances += noise_a_bin * np.eye(len(delays)) - _noise_in(covariances, noises / size)
     plan = _choose_plan(covariances, antennas, noise_a_bin)
     if plan.error > change + 0.1 * noise:
         return held._replace(missed=min(change * ahead**2, 0.5))
@@ -71,6 +71,14 @@ def predict(link: Link, history: Complex, noises: Floats, ahead: float) -> Estim
         float((noises * gains).mean()),
         float(np.average(noises * gains, weights=gains)),
     )
+
+
+def _noise_in(covariances: Complex, noises: Floats) -> Complex:
+    """[bin, time, time], as the bins that hold only noise show it: on a few tones it varies much between snapshots."""
+    quiet = covariances.diagonal(axis1=1, axis2=2).real.mean(axis=1) < _ONLY_NOISE * noises
+    is_telling = noises[quiet].sum() > noises.sum() / 4
+    pattern = covariances[quiet].sum(axis=0) / noises[quiet].sum() if is_telling else np.eye(covariances.shape[1])
+    return np.asarray(noises[:, None, None] * pattern)
 
 
 def _choose_plan(covariances: Complex, antennas: int, noise: float) -> _Plan:

@@ -35,6 +35,8 @@ _ROOM = 1.25
 _COLOURED = 1.3
 _SMOOTH_SHARE = 0.7
 """In most of its bins, noise is broad features for at least this share."""
+_BARE = 4
+"""Where rays took more than this factor out of a bin, what they left may be their own misfit."""
 DOMINANT = 4
 """A hump can be noise only under a path that peaks this many times higher."""
 _FLAT_QUANTILES = 0.15, 0.6
@@ -97,12 +99,16 @@ def may_be_coloured(link: Link, h: Complex, measured: float, material: float, is
 
 
 class Shape:
-    """The broad features of a profile that is a mean over `antennas`, for a channel that begins in the bin `onset`."""
+    """The broad features of a residual's profile, a mean over `antennas`, beside that of the `whole` snapshot.
 
-    def __init__(self, profile: Floats, antennas: int, onset: int | None) -> None:
+    The channel begins in the bin `onset`.
+    """
+
+    def __init__(self, profile: Floats, whole: Floats, antennas: int, onset: int | None) -> None:
         smoothed, self.broad, spread, width, self._narrowest = _features(profile, antennas)
         broad, self._cliff = self.broad, width + _GUARD_BINS + 1
         self._is_smooth = broad > _SMOOTH_SHARE * smoothed
+        self._is_bare = whole < _BARE * smoothed
         white = float(broad.min()) * (1 + 4 * spread)
         ceiling = white if onset is None else max(self._shelf(onset - _GUARD_BINS - width // 2, white), white)
         above = np.maximum(broad - ceiling, 0)
@@ -121,7 +127,7 @@ class Shape:
         """How high the noise may go under the paths, by its level before them: from the `last` bin that they spare."""
         bins = len(self.broad)
         backwards = (last - np.arange(bins)) % bins
-        levels, is_smooth = self.broad[backwards], self._is_smooth[backwards]
+        levels, is_smooth = self.broad[backwards], (self._is_smooth & self._is_bare)[backwards]
         # Weak paths may come earlier still, and the channel's own flank is steeper than any noise.
         for start in range(round(_LONGEST_LULL * bins)):
             rise = levels[start] / levels[start + _GUARD_BINS]

@@ -28,10 +28,10 @@ class Split(NamedTuple):
 
 def split(link: Link, h: Complex, rays: Complex, weights: Weights, onset: int, judge: Judge) -> Split:
     """For a snapshot `h` whose channel begins in the bin `onset`."""
-    residual = h - rays
+    residual, whole = h - rays, delay_profile(link, rays + weights.apply(h - rays))
 
     def attempt(weighted: Complex, onset: int | None) -> Split:
-        shape = Shape(delay_profile(link, weighted), link.rx * link.ports, onset)
+        shape = Shape(delay_profile(link, weighted), whole, link.rx * link.ports, onset)
         hump_is_noise, sure = judge(shape, weighted)
         floor = shape.floor_with_hump if hump_is_noise else shape.floor
         diffuse, error = diffuse_part(link, residual, floor, weights)
