@@ -110,7 +110,9 @@ class Shape:
         self._is_smooth = broad > _SMOOTH_SHARE * smoothed
         self._is_bare = whole < _BARE * smoothed
         white = float(broad.min()) * (1 + 4 * spread)
-        ceiling = white if onset is None else max(self._shelf(onset - _GUARD_BINS - width // 2, white), white)
+        ceiling = white
+        if onset is not None:
+            ceiling = max(self._shelf(onset - _GUARD_BINS - width // 2, white), self._mound(whole, white), white)
         above = np.maximum(broad - ceiling, 0)
         is_hump = onset is not None and above.max() > ceiling and self._is_smooth[above > above.max() / 2].mean() > 0.5
         self.hump = self._outline(above) if is_hump else Hump.NONE
@@ -138,6 +140,17 @@ class Shape:
                     return level * _ROOM * max(float(rise), 1)
                 break
         return 0.0
+
+    def _mound(self, whole: Floats, white: float) -> float:
+        """The height of what smoothing across tones leaves, wherever the paths are: it falls evenly from delay 0."""
+        early, late = self.broad[: len(whole) // 2 : -1], self.broad[1 : len(whole) // 2]
+        crest = float(early[: self._narrowest].max())
+        half, foot = (int(np.argmax(early - white < level * (crest - white))) for level in (0.5, 0.1))
+        is_wide = 2 * half >= min(_WIDE_BINS, _WIDE_SHARE * len(whole)) and foot - half > max(self._cliff / 2, half / 4)
+        if not is_wide or not _HUMP_OVER_WHITE * white < crest < whole.max() / DOMINANT:
+            return 0.0
+        is_even = early[:half].max() < _COLOURED * crest and np.median(early[:half] / late[:half]) < _COLOURED
+        return crest * _ROOM if is_even and (self._is_smooth & self._is_bare)[-foot:].mean() > 0.5 else 0.0
 
     def _outline(self, heights: Floats) -> Hump:
         """Whatever is wide enough counts as a plateau, unless it rises at once and falls slowly."""

@@ -58,6 +58,17 @@ def test_any_noise_costs_about_what_white_noise_does(channels, link, kind):
     assert_as_good_as_white(results, whites)
 
 
+@pytest.mark.parametrize("kind", ["interpolated", "averaged"])
+@pytest.mark.parametrize("late", [0.12, 0.3, 0.5, 0.85])
+def test_an_estimators_noise_is_found_wherever_the_paths_lie(channels, kind, late):
+    for ue in UES[:3]:
+        h = unit(channels.traced(NR, ue) * np.exp(-2j * np.pi * late * NR.indices))
+        report, error = send(NR, h + noise(kind, h.shape, 10, ue), h[0])
+        assert report.target_met
+        assert_honest(report, error)
+        assert report.bits < 2 * send(NR, h, h[0])[0].bits
+
+
 @pytest.mark.parametrize("tone", [0, 100, 136])
 def test_one_tone_louder_than_the_whole_channel_is_weighted_out(channels, tone):
     for ue in UES[:3]:
