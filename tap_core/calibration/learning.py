@@ -34,7 +34,7 @@ _WORTH_A_MATRIX = 0.03
 """A matrix costs time in every report, so it must save this much more."""
 _WORTH_A_CHANGE = 0.05
 """A new link has to reach every UE."""
-_SURE_ERRORS = 2.0
+_SURE_ERRORS = 2.5
 """A saving that is this many standard errors from none is not chance."""
 _JUDGED_UES = 32
 
@@ -122,7 +122,7 @@ def _fitted(sample: Sample, progress: Progress) -> Calibration:
     def better(simple: Calibration, richer: Calibration) -> bool:
         old, new = (sample.link.replace(calibration=each) for each in (simple, richer))
         trained, checked = (log_savings(old, new, ues[:_JUDGED_UES]) for ues in (sample.training, sample.checking))
-        return bool(trained.mean() > _WORTH_A_MATRIX and checked.mean() > 0)
+        return bool(checked.mean() > 0) and _surely_over(np.append(trained, checked), _WORTH_A_MATRIX)
 
     best, coupling = refined(refiner.start, _RESPONSE_ROUNDS, Part.NOTHING), Part.COUPLING
     if better(best, coupled := refined(best, _COUPLING_ROUNDS, coupling)):
@@ -137,7 +137,7 @@ def _fitted(sample: Sample, progress: Progress) -> Calibration:
 def _judged(link: Link, calibration: Calibration, sample: Sample) -> Verdict:
     candidate, count = link.replace(calibration=calibration), len(sample.held_out)
     savings = log_savings(link, candidate, sample.held_out)
-    if not _surely_positive(savings):
+    if not _surely_over(savings, _WORTH_A_CHANGE):
         known = "the link's calibration still holds" if link.calibration else "the array is near ideal"
         change = f"a new calibration changes the bits of {count} held-out UEs by {math.expm1(-savings.mean()):+.0%}"
         return _unchanged(link, count, f"{change}, which is no sure saving; {known}, or they do not show its flaws")
@@ -149,9 +149,9 @@ def _judged(link: Link, calibration: Calibration, sample: Sample) -> Verdict:
     return Verdict(calibrated, True, saving, count, message)
 
 
-def _surely_positive(savings: Floats) -> bool:
+def _surely_over(savings: Floats, least: float) -> bool:
     error = savings.std(ddof=1) / math.sqrt(len(savings))
-    return bool(savings.mean() > _WORTH_A_CHANGE and (savings.mean() > _SURE_ERRORS * error or savings.min() > 0))
+    return bool(savings.mean() > least and (savings.mean() > _SURE_ERRORS * error or savings.min() > 0))
 
 
 def _unchanged(link: Link, held_out: int, cause: str) -> Verdict:

@@ -12,6 +12,7 @@ from scipy.optimize import linear_sum_assignment
 
 from tap_core.arrays import Complex, Floats, Ints
 from tap_core.link import Link
+from tap_core.simd.phasors import array_phasors
 
 _REFERENCES = 24
 _BEAMS_AN_ELEMENT = 4
@@ -21,6 +22,7 @@ _REWIRINGS = 6
 _INERTIA = 0.25
 """A port moves to another antenna only if that cuts the logarithm of its misfit by this much."""
 _WORTH_SORTING = 1.03
+_CLEAR_RAMP = 0.8
 _ALIKE = 0.6
 """Two plane waves that correlate this well differ by under half a turn at every antenna."""
 _ROTATIONS = 60
@@ -38,7 +40,32 @@ class Wiring(NamedTuple):
 def find_wiring(link: Link, taps: Complex) -> Wiring:
     """From the link's own order, with any swapped cables; or, if that is clearly better, from no order at all."""
     own, found = (_rewired(link, taps, antennas) for antennas in (np.arange(link.ports), _sorted_ports(link, taps)))
-    return found if found.planeness > _WORTH_SORTING * own.planeness else own
+    best = found if found.planeness > _WORTH_SORTING * own.planeness else own
+    return best._replace(phases=best.phases * _likeliest_ramp(link, taps, best)[best.antennas])
+
+
+def ramps_between_panels(link: Link, taps: Complex, antennas: Ints) -> Complex:
+    """[port]: the ramps of phase that give each panel the angles of the first, if they see the same waves."""
+    panels = taps[:, np.argsort(antennas)].reshape(len(taps), link.panels, -1)
+    ramps = [_mean_ramp(link, each * panels[:, 0].conj()) for each in panels.swapaxes(0, 1)]
+    return np.concatenate([ramp if clarity > _CLEAR_RAMP else np.ones_like(ramp) for ramp, clarity in ramps])[antennas]
+
+
+def _likeliest_ramp(link: Link, taps: Complex, wiring: Wiring) -> Complex:
+    """[antenna]: the one that leaves the ports nearest in phase or, if they are far from it, the UEs at broadside."""
+    ports = np.argsort(wiring.antennas)
+    ramp, clarity = _mean_ramp(link, wiring.phases[ports].conj())
+    return ramp if clarity > _CLEAR_RAMP else _mean_ramp(link, (taps * wiring.phases.conj())[:, ports])[0]
+
+
+def _mean_ramp(link: Link, values: Complex) -> tuple[Complex, float]:
+    """The mean ramp of phase over `values` [..., antenna of one panel], and how well neighbours follow it, up to 1."""
+    panels = values.reshape(-1, link.rows, link.cols)
+    pairs = (panels[:, :-1], panels[:, 1:]), (panels[..., :-1], panels[..., 1:])
+    down, along = (np.vdot(*pair) for pair in pairs)
+    clarity = (abs(down) + abs(along)) / (sum(np.abs(one * other).sum() for one, other in pairs) + 1e-30)
+    _, row, col = np.indices((link.pols, link.rows, link.cols)).reshape(3, -1)
+    return np.exp(1j * (row * np.angle(down) + col * np.angle(along))), float(clarity)
 
 
 def _rewired(link: Link, taps: Complex, antennas: Ints) -> Wiring:
@@ -67,7 +94,7 @@ def _plane_waves(link: Link, taps: Complex, antennas: Ints) -> tuple[Complex, Fl
     beams = scipy.fft.fft2(panels, grid) / np.prod(sides)
     down, along = np.unravel_index(np.sum(np.abs(beams) ** 2, axis=1).reshape(len(taps), -1).argmax(axis=1), grid)
     row, col = np.indices(sides).reshape(2, -1)
-    steering = np.exp(2j * np.pi * (np.outer(down, row) / grid[0] + np.outer(along, col) / grid[1]))
+    steering = array_phasors(np.outer(down, row) / grid[0] + np.outer(along, col) / grid[1])
     waves = (beams[np.arange(len(taps)), :, down, along][..., None] * steering[:, None]).reshape(taps.shape)
     return waves, np.sum(np.abs(waves) ** 2, axis=1) / (np.sum(np.abs(taps) ** 2, axis=1) + 1e-30)
 
