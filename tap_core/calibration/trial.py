@@ -35,7 +35,7 @@ def error_gain(link: Link, channels: Complex) -> float:
         both = Undone.of(job, Snapshot(h, mean_power(h)))
         coded = code_snapshot(inner := both.ideal_job(job), both.ideal)
         ratios.append(
-            both.as_seen(inner, coded).error / (coded.error * both.weight) if coded.error * both.weight else 1
+            both.measured(inner, coded).error / (coded.error * both.weight) if coded.error * both.weight else 1
         )
     return float(np.quantile(ratios, _FIRST_TIME) * correction_of(link).error_gain)
 

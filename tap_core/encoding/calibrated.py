@@ -4,9 +4,10 @@ The radio weighs ports and directions unevenly, so the error that the UE sees is
 It is measured afterwards, and a report that misses its target is coded again.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -18,12 +19,14 @@ from tap_core.format.radio import correction_of
 from tap_core.format.reader import read
 from tap_core.history.estimate import Estimate
 from tap_core.link import Link
-from tap_core.simd.power import mean_power
+from tap_core.simd.power import mean_power, mean_powers
 
 _MOST_ATTEMPTS = 5
 _ALONG_THE_CHANNEL = 0.35
-"""How far errors take the radio's gain in the channel's own directions, rather than its mean gain."""
-_AIM_SHARE = 0.98
+"""How far errors take the radio's gain in the channel's own directions, rather than its mean gain. It is the slope of
+a regression over the emulator's UEs behind `raw` radios."""
+_WEIGHT_STEP, _LEAST_WEIGHT = 1.04, 0.25
+_AIM_SHARE, _WASTEFUL = 0.98, 0.9
 _LOOSEST_AIM, _STEEPEST_AIM = 0.9, 0.3
 _CHECKED_TONES = 64
 """Under noise, the error is measured on this many evenly spaced tones, or up to twice as many."""
@@ -38,7 +41,7 @@ _FILL_ERROR = 0.1
 
 
 class Undone(NamedTuple):
-    """One snapshot as the UE sees it, and as the ideal array would give it."""
+    """A snapshot as the UE sees it, and as the ideal array would give it. Its fields may also be those of many."""
 
     link: Link
     seen: Snapshot
@@ -47,41 +50,56 @@ class Undone(NamedTuple):
     @classmethod
     def of(cls, job: Job, seen: Snapshot) -> Self:
         h = undone(job, seen.h)
-        power = mean_power(h)
-        scale = correction_of(job.link).noise_gain * seen.power / (power or 1)
-        noise = seen.noise and min(scale * seen.noise, 1.0)
-        return cls(job.link, seen, Snapshot(h, power, noise, scale * seen.noise_at_paths))
+        both = cls(job.link, seen, Snapshot(h, mean_power(h)))
+        noise, at_paths = seen.noise and min(both.as_ideal(seen.noise), 1.0), both.as_ideal(seen.noise_at_paths)
+        return cls(job.link, seen, Snapshot(h, both.ideal.power, noise, at_paths))
 
     @property
-    def weight(self) -> float:
-        """A forecast of the NMSE as seen, over that on the ideal array."""
+    def weight(self) -> Any:
+        """A forecast of the NMSE as seen, over that on the ideal array. It goes in steps, so that many share one."""
         radio = correction_of(self.link)
         mean_gain = radio.power_gain * self.ideal.power / self.seen.power
-        return float(radio.error_gain * mean_gain ** (1 - _ALONG_THE_CHANNEL))
+        return radio.error_gain * _WEIGHT_STEP ** np.rint(
+            (1 - _ALONG_THE_CHANNEL) * np.log(mean_gain + 1e-9) / math.log(_WEIGHT_STEP)
+        )
+
+    def as_ideal(self, noise: Any) -> Any:
+        """White noise's share of the ideal array's power, from its share of what the UE sees."""
+        return noise * correction_of(self.link).noise_gain * self.seen.power / (self.ideal.power + 1e-300)
+
+    def aim(self, target: float) -> Any:
+        return np.minimum(target / self.weight, _LOOSEST_AIM)
 
     def ideal_job(self, job: Job) -> Job:
-        return job._replace(link=self.link.uncalibrated, target=min(job.target / (self.weight or 1), _LOOSEST_AIM))
+        hint = min(self.as_ideal(job.noise_hint), 1.0)
+        return job._replace(link=self.link.uncalibrated, target=float(self.aim(job.target)), noise_hint=hint)
 
-    def as_seen(self, job: Job, coded: Coded) -> Coded:
+    @property
+    def checked_tones(self) -> slice:
+        """Where the error is measured."""
+        stride = 1 if self.seen.noise == 0 else max(self.link.subcarriers // _CHECKED_TONES, 1)
+        return slice(stride // 2, None, stride)
+
+    def measured(self, job: Job, coded: Coded) -> Coded:
         """`coded`, which `job` made of the ideal array's snapshot, with its errors and noise as the UE sees them."""
-        link, seen, ideal = self
-        to_seen = ideal.power / (seen.power * correction_of(link).noise_gain)
-        noise = min(coded.noise * to_seen, 1.0) if seen.noise is None else seen.noise
         if not coded.taps:
+            noise = min(coded.noise / self.as_ideal(1.0), 1.0) if self.seen.noise is None else self.seen.noise
             return coded._replace(error=1 - noise, noise=noise)
-        stride = 1 if seen.noise == 0 else max(link.subcarriers // _CHECKED_TONES, 1)
-        radio, tones = correction_of(link, stride), slice(stride // 2, None, stride)
-        taps, indices = read(job.link, coded.payload, job.memory.tracked)[0], link.indices[tones].astype(float)
-        rows = taps.streams(indices)
+        taps = read(job.link, coded.payload, job.memory.tracked)[0]
+        return self.as_seen(coded, taps.streams(self.link.indices[self.checked_tones].astype(float)))
+
+    def as_seen(self, coded: Coded, rows: Complex) -> Coded:
+        """The same, from the `rows` that it rebuilds to on the `checked_tones`."""
+        tones, to_seen = self.checked_tones, 1 / self.as_ideal(1.0)
+        radio, noise = correction_of(self.link, tones.step), coded.noise * to_seen
         # White noise at the UE leaves the same in both residuals, so they differ only by their errors.
-        excess = mean_power(seen.h[..., tones] - radio.apply(rows))
-        excess -= mean_power(ideal.h[..., tones] - rows) / radio.noise_gain
-        measured, forecast = coded.error * to_seen + excess / seen.power, coded.error * self.weight
-        doubt = noise**2 / (noise**2 + (_SWAMPING_NOISE * forecast) ** 2) if noise else 0
-        error = max(measured + doubt * (forecast - measured), forecast / 4)
-        return coded._replace(
-            error=error, noise=noise, absorbed=coded.absorbed * to_seen, noise_std=coded.noise_std * to_seen
-        )
+        excess = power_of(self.seen.h[..., tones] - radio.apply(rows))
+        excess -= power_of(self.ideal.h[..., tones] - rows) / radio.noise_gain
+        measured, forecast = coded.error * to_seen + excess / self.seen.power, coded.error * self.weight
+        doubt = noise**2 / (noise**2 + (_SWAMPING_NOISE * forecast) ** 2 + 1e-300)
+        error = np.maximum(measured + doubt * (forecast - measured), _LEAST_WEIGHT * forecast)
+        absorbed, noise_std = coded.absorbed * to_seen, coded.noise_std * to_seen
+        return coded._replace(error=error, noise=np.minimum(noise, 1.0), absorbed=absorbed, noise_std=noise_std)
 
 
 def code_calibrated(job: Job, seen: Snapshot, code: Callable[[Job, Snapshot], Coded]) -> Coded:
@@ -92,13 +110,25 @@ def code_calibrated(job: Job, seen: Snapshot, code: Callable[[Job, Snapshot], Co
         return code(inner, both.ideal)  # `layers` judges the beams themselves.
     for _ in range(_MOST_ATTEMPTS):
         coded = code(inner, both.ideal)
-        attempts.append(last := both.as_seen(inner, coded))
-        if last.meets(job.target) or not coded.taps or not coded.meets(inner.target):
-            break
+        attempts.append(last := both.measured(inner, coded))
         room = job.target * (1 - last.noise) - last.noise_std
+        # At the best effort, a report that is needlessly fine gets one more try too.
+        wasteful = job.effort is not FAST and len(attempts) == 1 and last.error < _WASTEFUL * room
+        if (last.meets(job.target) and not wasteful) or not coded.taps or not coded.meets(inner.target):
+            break
         reached = (coded.error + coded.noise_std) / (1 - coded.noise)
-        inner = inner._replace(target=reached * _AIM_SHARE * max(room / last.error, _STEEPEST_AIM))
-    return min(attempts, key=lambda each: each.error)
+        change = np.clip(_AIM_SHARE * room / (last.error or 1), _STEEPEST_AIM, 1 / _STEEPEST_AIM)
+        inner = inner._replace(target=float(min(reached * change, _LOOSEST_AIM)))
+    return min(attempts, key=lambda each: (0, len(each.payload)) if each.meets(job.target) else (1, each.error))
+
+
+def power_of(h: Complex) -> Any:
+    """mean|h|² of one contiguous snapshot [stream, port, subcarrier], or of each of many."""
+    if h.ndim == 3:
+        return mean_power(h)
+    rows = h.reshape(len(h), -1, h.shape[-1])
+    rows.flags.writeable = False
+    return mean_powers(rows)
 
 
 def estimate_calibrated(

@@ -1,0 +1,51 @@
+"""Many plain reports on a calibrated link: the radio is undone, and applied again, for all of them at once."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tap_core.arrays import Complex, Floats
+from tap_core.encoding.calibrated import Undone, power_of
+from tap_core.encoding.inputs import LEAST_RMS, MOST_RMS
+from tap_core.encoding.job import Coded, Snapshot
+from tap_core.encoding.many import code_many
+from tap_core.encoding.options import Options
+from tap_core.format.radio import correction_of
+from tap_core.format.seal import mark_bits
+from tap_core.link import Link
+from tap_core.rays.request import Outcome
+
+
+def code_many_calibrated(
+    link: Link, options: Options, snapshots: Complex, noise_vars: Floats | None, rebuilt: Complex
+) -> tuple[Outcome, NDArray[np.bool_]]:
+    """As `code_many`. Reports that need a second try, or a faint port filled, are left to `Encoder`."""
+    radio, powers = correction_of(link), power_of(snapshots)
+    noiseless = noise_vars is not None and not noise_vars.any()
+    found, final = np.zeros((len(snapshots), len(Outcome._fields))), np.zeros(len(snapshots), bool)
+    usable = (powers >= LEAST_RMS**2) & (powers <= MOST_RMS**2) & (not radio.unseen_power)
+    if noise_vars is not None:
+        usable &= (noise_vars == 0) == noiseless
+    places = np.flatnonzero(usable)
+    seen = snapshots if usable.all() else snapshots[places]
+    if not len(seen):
+        return Outcome._make(found.T), final
+    ideal = radio.undo(seen)
+    both = Undone(link, Snapshot(seen, powers[places], 0.0 if noiseless else None), Snapshot(ideal, power_of(ideal)))
+    aims, rows = both.aim(options.target), np.zeros_like(ideal)
+    for aim in np.unique(aims):
+        alike = np.flatnonzero(aims == aim)
+        limits = replace(options.unsealed(link), target_nmse_db=10 * math.log10(aim) if aim else None)
+        noises = None if noise_vars is None else noise_vars[places[alike]] * radio.noise_gain
+        outcome, final[places[alike]] = code_many(link.uncalibrated, limits, ideal[alike], noises, part := rows[alike])
+        found[places[alike]], rows[alike] = np.transpose(outcome), part
+    outcome = Outcome._make(found[places].T)
+    inner = Coded(b"", outcome.taps, outcome.error, outcome.noise, outcome.absorbed, outcome.noise_std)
+    coded = both.as_seen(inner, rows[..., both.checked_tones])
+    final[places] &= np.logical_or(coded.meets(options.target), np.logical_not(inner.meets(aims)))
+    rebuilt[places] = radio.filtered(radio.coupling(rows))
+    errors = {name: getattr(coded, name) for name in ("error", "noise", "absorbed", "noise_std")}
+    found[places] = np.transpose(outcome._replace(length=outcome.length + mark_bits(link) // 8, **errors))
+    return Outcome._make(found.T), final
