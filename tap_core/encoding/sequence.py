@@ -33,9 +33,7 @@ class Sender:
     def next_report(self, job: Job, newest: Snapshot, code: Callable[[Job], Coded]) -> tuple[Coded, int, int]:
         """The report as it is sent, with its epoch and its place in that."""
         if not self._pieces:
-            job = job._replace(
-                memory=self._memory, sent=self._sent, counter=self._chain.counter, earlier=self._earlier
-            )
+            job = job._replace(memory=self._memory, sent=self._sent, counter=self._chain.counter, earlier=self._earlier)
             coded = code(job)
             pieces = self._key_in_pieces(job, coded, code) if newest.power and not coded.taps else None
             self._pieces.extend(pieces or [self._chained(coded)])

@@ -82,8 +82,9 @@ def test_a_calibration_is_replaced_only_when_the_radio_has_changed(channels):
     before, after = (Radio(LINK, Flaws(phase_deg=30), seed) for seed in (1, 2))
     link = learn(LINK, seen_by(channels, LINK, before, CITIES[:24])).link
     assert learn(link, seen_by(channels, LINK, before, CITIES[16:])).link is link
-    renewed = learn(link, seen_by(channels, LINK, after, CITIES[16:])).link
-    assert mean_bits(channels, renewed, after) < 0.5 * mean_bits(channels, link, after)
+    verdict = learn(link, seen_by(channels, LINK, after, CITIES[16:]))
+    assert verdict.saving > verdict.link.calibration.saving > 0.5
+    assert mean_bits(channels, verdict.link, after) < 1.15 * mean_bits(channels, LINK, Radio(LINK, "ideal"))
 
 
 def test_bad_input_is_named():
