@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tap_core.arrays import Floats, Ints
+from tap_core.arrays import Floats, Ints, as_array
 from tap_core.decoder import Decoder
 from tap_core.encoder import Encoder
 from tap_core.encoding.job import Coded
@@ -38,6 +38,18 @@ class Feedback(NamedTuple):
     """The cause of each failure, by the link's index."""
     layers: Ints
     """The layers that each precoder report delivers; 0 for other reports."""
+    sinr_db: Floats | None = None
+    """With `layers="auto"`, each layer's SINR [..., layer], and −inf beyond a report's rank."""
+
+
+class _Asked(NamedTuple):
+    """What one call asks of one link."""
+
+    noise_var: float | None
+    data_noise_var: float | None
+    ahead: float
+    measured: ArrayLike | FirstDelays | None
+    later: Floats
 
 
 class Batch:
@@ -51,6 +63,7 @@ class Batch:
         self._workers = worker_count(workers)
         self._options = options
         self._probe = Encoder(link, **options)
+        self.horizon = self._probe.options.horizon
         self._tracked: dict[Index, tuple[Encoder, Decoder]] = {}
 
     def reset(self) -> None:
@@ -65,11 +78,14 @@ class Batch:
         out: Any = None,
         *,
         measured: Any = None,
+        later: ArrayLike = 0,
+        data_noise_var: ArrayLike | None = None,
     ) -> Feedback:
         """Encode and decode `windows` [..., time, rx, port, subcarrier], a NumPy array or a torch tensor.
 
-        `noise_var` is one value or one for each link. Links are read one at a time, so `windows` may be a memory map
-        or an HDF5 data set. So may `out`, which receives `h_hat`. `measured` is as for `Encoder.encode`.
+        The two noises are one value or one for each link. Links are read one at a time, so `windows` may be a memory
+        map or an HDF5 data set. So may `out`, which receives `h_hat`. `measured` is as for `Encoder.encode`, and
+        `later` as for `Decoder.decode`; a list of times gives `h_hat` an axis for them, after the links'.
         """
         source = to_numpy(windows)
         if len(source.shape) < 5 or tuple(source.shape[-3:]) != self.link.shape:
@@ -81,9 +97,11 @@ class Batch:
         masks = None if for_all else broadcast_mask(to_numpy(measured), tuple(source.shape))
         blank = np.zeros(source.shape[-4:], source.dtype)
         self._probe.encode(blank, common_noise, ahead, measured=measured if for_all else None)
+        options, laters = self._probe.options, _checked_laters(later, self.horizon)
         links = tuple(source.shape[:-4])
-        noise = None if noise_var is None else _for_each_link(noise_var, links)
-        shape = (*links, self._options.get("layers") or self.link.rx, *self.link.shape[1:])
+        noise = None if noise_var is None else _for_each_link("noise_var", noise_var, links)
+        data_noise = None if data_noise_var is None else _for_each_link("data_noise_var", data_noise_var, links)
+        shape = (*links, *laters.shape, options.layers or self.link.rx, *self.link.shape[1:])
         if out is not None and (tuple(out.shape) != shape or getattr(out.dtype, "kind", None) != "c"):
             raise TapError(
                 f"out must be a complex NumPy array of shape {shape}, not {out.dtype} of shape {tuple(out.shape)}"
@@ -92,15 +110,16 @@ class Batch:
             source = source.copy()  # A link may be read again after its own result, or another's, has been written.
         h_hat = np.empty(shape, np.result_type(source.dtype, np.complex64)) if out is None else out
         bits, layers = np.zeros(links, np.int64), np.zeros(links, np.int64)
-        result = Feedback(h_hat, bits, np.zeros(links), np.full(links, "ok", "U6"), {}, layers)
+        sinr_db = np.full((*links, shape[-3]), -np.inf) if options.chooses_rank else None
+        result = Feedback(h_hat, bits, np.zeros(links), np.full(links, "ok", "U6"), {}, layers, sinr_db)
 
         def work(indices: Iterator[Index]) -> None:
             shared = self._new_ends()
             for index in indices:
                 ends = self._tracked_ends(index) if self._options.get("track") else shared
-                noise_here = None if noise is None else float(noise[index])
-                measured_here = measured if masks is None else masks[index]
-                self._feed_back_one(ends, source[index], noise_here, ahead, measured_here, result, index)
+                own, of_data = (None if values is None else float(values[index]) for values in (noise, data_noise))
+                asked = _Asked(own, of_data, ahead, measured if masks is None else masks[index], laters)
+                self._feed_back_one(ends, source[index], asked, result, index)
 
         def work_in_chunks(starts: Iterator[int]) -> None:
             for start in starts:
@@ -108,14 +127,8 @@ class Batch:
                 work(tuple(map(int, np.unravel_index(start + place, links))) for place in rest)
 
         count = math.prod(links)
-        whole_snapshots = source.shape[-4] == 1 and measured is None
-        if (
-            whole_snapshots
-            and suits(self._probe.options)
-            and not self.link.calibration
-            and _is_plain(h_hat)
-            and _is_plain(source)
-        ):
+        whole_snapshots = source.shape[-4] == 1 and measured is None and not laters.ndim
+        if whole_snapshots and suits(options) and not self.link.calibration and _is_plain(h_hat) and _is_plain(source):
             chunk = min(count // (_CHUNKS_A_WORKER * self._workers) + 1, _LARGEST_CHUNK)
             share(work_in_chunks, iter(range(0, count, chunk)), min(self._workers, count))
         else:
@@ -141,21 +154,25 @@ class Batch:
         self,
         ends: tuple[Encoder, Decoder],
         window: Any,
-        noise: float | None,
-        ahead: float,
-        measured: ArrayLike | FirstDelays | None,
+        asked: _Asked,
         into: Feedback,
         index: Index,
     ) -> None:
         encoder, decoder = ends
         try:
-            report = encoder.encode(window, noise, ahead, measured=measured)
-            into.h_hat[index] = decoder.decode(report)
+            report = encoder.encode(
+                window, asked.noise_var, asked.ahead, measured=asked.measured, data_noise_var=asked.data_noise_var
+            )
+            taps = decoder.read(report)
+            for time, later in np.ndenumerate(asked.later):
+                into.h_hat[index + time] = taps.at(later).rows(into.h_hat.shape[-3])
         except TapError as error:
             into.h_hat[index], into.status[index], into.errors[index] = 0, "failed", str(error)
             self._tracked.pop(index, None)
             return
         into.bits[index], into.nmse_db[index], into.layers[index] = report.bits, report.nmse_db, report.layers
+        if into.sinr_db is not None:
+            into.sinr_db[index][: report.layers] = taps.sinr_db[: report.layers]
         if report.taps == 0 and report.nmse_db < 0:  # Sending nothing is right only for a channel of zeros.
             into.status[index] = "empty"
         elif not report.target_met:
@@ -191,8 +208,15 @@ def _is_tensor(array: Any) -> bool:
     return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
 
 
-def _for_each_link(noise_var: ArrayLike, links: Index) -> Floats:
+def _checked_laters(later: ArrayLike, horizon: int) -> Floats:
+    laters = as_array("later", later)
+    if laters.ndim > 1 or laters.dtype.kind not in "iuf" or not ((laters >= 0) & (laters <= horizon)).all():
+        raise TapError(f"later must be one time or a list of them, from 0 to the horizon, {horizon}, not {later!r}")
+    return laters.astype(float)
+
+
+def _for_each_link(name: str, noise_var: ArrayLike, links: Index) -> Floats:
     try:
         return np.broadcast_to(np.asarray(to_numpy(noise_var), float), links)
     except ValueError:
-        raise TapError(f"noise_var must be one number, or broadcast to the links' shape {links}") from None
+        raise TapError(f"{name} must be one number, or broadcast to the links' shape {links}") from None

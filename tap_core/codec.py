@@ -48,12 +48,13 @@ class TapCodec:
     def __init__(self, link: Link, measured: Any = None, **options: Any) -> None:
         self._encoder, self._decoder, self._measured = Encoder(link, **options), Decoder(link), measured
         self.layers, self.track = self._encoder.options.layers, self._encoder.options.track
+        self.horizon = self._encoder.options.horizon
 
     def encode(self, window: Complex, noise_var: float | None, ahead: float) -> Report:
         return self._encoder.encode(window, noise_var, ahead, measured=self._measured)
 
-    def decode(self, report: Report) -> Complex:
-        return self._decoder.decode(bytes(report))
+    def decode(self, report: Report, later: float = 0) -> Complex:
+        return self._decoder.read(bytes(report)).at(later).rows(self.layers or self._decoder.link.rx)
 
 
 class Ends:

@@ -13,7 +13,7 @@ from tap_core.format.scene import PLAIN
 from tap_core.format.seal import unsealed
 from tap_core.format.sequence import Receiver
 from tap_core.format.syntax import PAPER_BYTE, openings
-from tap_core.format.taps import Taps, checked_subcarriers
+from tap_core.format.taps import Taps, checked_later, checked_subcarriers
 from tap_core.format.tracked import UNTRACKED
 from tap_core.format.versions import FORMAT, FORMATS
 from tap_core.link import Link, whole_number
@@ -35,15 +35,20 @@ class Decoder:
     def reset(self) -> None:
         """Forget what tracking has built up."""
         self._tracked = Receiver(self.link)
+        self._in_use: tuple[Report | bytes, Taps] | None = None
 
-    def decode(self, report: Report | bytes, subcarriers: Sequence[float] | Floats | Ints | None = None) -> Complex:
+    def decode(
+        self, report: Report | bytes, subcarriers: Sequence[float] | Floats | Ints | None = None, later: float = 0
+    ) -> Complex:
         """complex64 [rx, port, subcarrier]; for a precoder report [layer, port, subcarrier], the beams' conjugates.
 
-        `subcarriers` asks for other indices than the link's: see `Taps.rebuild`.
+        `subcarriers` asks for other indices than the link's: see `Taps.rebuild`. `later` asks for that many snapshot
+        intervals after the report's time, up to its horizon. A report with one may be decoded several times in a row.
         """
         # Checked first, so that a call that is refused has not advanced tracking.
         indices = None if subcarriers is None else checked_subcarriers(subcarriers)
-        return self.read(report).rebuild(indices)
+        later, taps = checked_later(later), self.read(report)
+        return (taps.at(later) if later else taps).rebuild(indices)
 
     def read(self, report: Report | bytes) -> Taps:
         """Parse a report and advance tracking, but leave the rebuilding for later."""
@@ -54,8 +59,12 @@ class Decoder:
         report_format = envelope.version if envelope else self._format
         if openings(report_format)[payload[0]].kind == PLAIN:
             taps = read(self.link, payload, UNTRACKED, report_format)[0]
+        elif self._in_use and self._in_use[0] == (envelope or payload):
+            taps = self._in_use[1]
         else:
+            self._in_use = None
             taps = self._tracked.read(payload, report_format, envelope)
+            self._in_use = (envelope or payload, taps) if taps.horizon else None
         if isinstance(report, Report) and report.level != 1:
             return taps._replace(amplitudes=taps.amplitudes * np.float32(report.level))
         return taps

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
+from typing import Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,6 +35,8 @@ class Encoder:
         max_bits: never exceeded; 32 or more.
         max_taps: the distinct delays of the whole report.
     layers: report only what precoding this many layers needs. The target then bounds the power that the beams lose.
+        With "auto" the UE chooses the rank, and the report carries each layer's SINR.
+    horizon: each report also covers this many further snapshot intervals: see `Decoder.decode`'s `later`.
     track: code each report against what the BS has decoded.
     effort: "best" spends many times longer for fewer bits.
     finder: where the first delays come from, "pursuit" or "delaynet". Either way they are refined and topped up.
@@ -50,17 +53,22 @@ class Encoder:
         target_nmse_db: float | None = None,
         max_bits: int | None = None,
         max_taps: int | None = None,
-        layers: int | None = None,
+        layers: int | Literal["auto"] | None = None,
         track: bool = False,
         effort: EffortName = "fast",
         finder: Finder = "pursuit",
         method: Method = "rays",
         amplitude_bits: int | None = None,
         max_doppler: float | None = None,
+        horizon: float = 0,
     ) -> None:
         self.link = link
+        auto = isinstance(layers, str) and layers == "auto"
         self.options = Options(
-            target_nmse_db, max_bits, max_taps, layers, bool(track), effort, finder, method, amplitude_bits, max_doppler
+            *(target_nmse_db, max_bits, max_taps, 1 if auto else cast(int | None, layers), bool(track)),
+            *(effort, finder, method, amplitude_bits, max_doppler),
+            horizon=math.ceil(non_negative("horizon", horizon)),
+            chooses_rank=auto,
         ).checked(link)
         self._target, self._tracked = self.options.target, Sender()
 
@@ -87,11 +95,13 @@ class Encoder:
         ahead: float = 0,
         *,
         measured: ArrayLike | FirstDelays | None = None,
+        data_noise_var: float | None = None,
     ) -> Report:
         """Report the channel `ahead` snapshot intervals after the newest of `window` [time, rx, port, subcarrier].
 
         Snapshots run oldest first. `noise_var` is the noise power in one entry: estimated if None; 0 keeps everything.
         `measured` broadcasts to the window, and is false where it holds no measurement: only the rest counts.
+        `data_noise_var` is the noise and interference that `layers="auto"` reckons with, if not the window's own.
         """
         options = self.options
         window, parts = measured_parts(self.link, window, measured)
@@ -104,6 +114,8 @@ class Encoder:
         newest = Snapshot(snapshots[-1], power, None if noise else noise)
         effort, proposals = EFFORTS[options.effort], self._proposals(snapshots, power)
         job = Job(self.link, options.unsealed(self.link), effort, self._target, proposals, noise_hint=noise or 0.0)
+        if options.chooses_rank and (given := noise_var if data_noise_var is None else data_noise_var) is not None:
+            job = job._replace(data_noise_var=non_negative("data_noise_var", given))
         code = partial(code_report, window=snapshots, newest=newest, ahead=ahead, parts=parts)
         coded, epoch, counter = self._tracked.next_report(job, newest, code) if options.track else (code(job), 0, 0)
         return self._report(coded, epoch, counter, silent=not power)

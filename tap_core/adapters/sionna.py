@@ -64,8 +64,8 @@ class CSIFeedback(Block):  # type: ignore[misc]
         self._period = None if report_period is None else whole_number("report_period", report_period, 1, _MAX_STEPS)
         self._delay = whole_number("delay", delay, 0, _MAX_STEPS)
         self._window = whole_number("window", window, 1, MAX_WINDOW)
-        if ahead and window == 1:
-            raise TapError("to predict ahead, set window to 2 or more measurements")
+        if (ahead or (options.get("horizon") and not codec)) and window == 1:
+            raise TapError("to predict ahead or over a horizon, set window to 2 or more measurements")
         self.reset()
 
     def reset(self) -> None:
@@ -79,17 +79,21 @@ class CSIFeedback(Block):  # type: ignore[misc]
         # Block would first convert all of h to the global precision and device.
         return torch.nn.Module.__call__(self, *args, **kwargs)
 
-    def call(self, h: Any, no: Any = 0) -> Any:
-        """`no` is the noise variance in `h`, one value or one for each [batch, rx, tx]; None to estimate it."""
+    def call(self, h: Any, no: Any = 0, data_no: Any = None) -> Any:
+        """`no` is the noise variance in `h`, one value or one for each [batch, rx, tx]; None to estimate it.
+
+        `data_no` is likewise the noise and interference that `layers="auto"` reckons with, if that is not `no`.
+        """
         channel = _checked(h)
         links = self._links_for(channel.shape)
         noise = None if no is None else links.select("no", no)
+        data_noise = None if data_no is None else links.select("data_no", data_no)
         h_hat = links.zeros_like(channel)
         bits = np.zeros(links.count, np.int64)
         errors: dict[Index, str] = {}
         for time in range(channel.shape[5]):
             if (self._step % self._period if self._period else time) == 0:
-                self._newest = self._report(links, links.measure(channel, time), noise, channel.shape[5])
+                self._newest = self._report(links, links.measure(channel, time), noise, data_noise, channel.shape[5])
                 bits += self._newest.bits
                 errors |= self._newest.errors
             while len(self._reports) > 1 and self._reports[1][0] <= self._step:
@@ -110,18 +114,20 @@ class CSIFeedback(Block):  # type: ignore[misc]
         self.reset()
         return self._link
 
-    def _report(self, links: ServingLinks, measured: Complex, noise: Any, steps: int) -> Feedback:
+    def _report(self, links: ServingLinks, measured: Complex, noise: Any, data_noise: Any, steps: int) -> Feedback:
         self._measurements.append(measured)
         windows = np.stack(self._measurements, axis=1) if len(self._measurements) > 1 else measured[:, None]
         ahead = self._ahead if windows.shape[1] > 1 else 0
+        # A report with a horizon has other channels for each step in which it is used.
+        period, horizon = self._period or steps, self._batch.horizon
+        uses = [self._delay + step for step in range(period if horizon else 1)]
+        laters = [min(max(use / period - ahead, 0), horizon) for use in uses]
         if isinstance(self._batch, Batch):
-            result = self._batch.feed_back(windows, noise, ahead)
-            uses, channels = [self._delay], [result.h_hat]
+            later = laters if horizon else 0
+            result = self._batch.feed_back(windows, noise, ahead, later=later, data_noise_var=data_noise)
+            channels = result.h_hat.swapaxes(0, 1) if horizon else [result.h_hat]
         else:
-            # A report with a horizon has other channels for each step in which it is used.
-            period = self._period or steps
-            uses = [self._delay + step for step in range(period if self._batch.horizon else 1)]
-            result = self._batch.feed_back(windows, noise, ahead, [max(use / period - ahead, 0) for use in uses])
+            result = self._batch.feed_back(windows, noise, ahead, laters)
             channels = result.h_hat
         for use, h_hat in zip(uses, channels, strict=True):
             rebuilt = invertible(links.link, h_hat, result.nmse_db, links.cells)
@@ -133,6 +139,7 @@ class CSIFeedback(Block):  # type: ignore[misc]
         self.bits, self.nmse_db, self.layers, self.status = map(
             links.spread, (bits, newest.nmse_db, newest.layers, newest.status)
         )
+        self.sinr_db = None if newest.sinr_db is None else links.spread(newest.sinr_db, -np.inf)
         causes = (errors | newest.errors).items()
         self.errors = {tuple(int(axis[index]) for axis in links.where): cause for index, cause in causes}
         for link in self.errors:

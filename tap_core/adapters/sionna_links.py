@@ -60,9 +60,11 @@ class ServingLinks:
     def select(self, name: str, values: Any) -> Any:
         return self._for_each_pair(name, values)[self.where]
 
-    def spread(self, values: Any) -> Any:
-        """[link] as [batch, rx, tx], with zero or "" for those that do not report."""
-        everywhere = np.zeros(self._pairs, values.dtype)
+    def spread(self, values: Any, absent: float | None = None) -> Any:
+        """[link, ...] as [batch, rx, tx, ...], with `absent`, or else zero or "", for those that do not report."""
+        everywhere = np.zeros(self._pairs + values.shape[1:], values.dtype)
+        if absent is not None:
+            everywhere[...] = absent
         everywhere[self.where] = values
         return everywhere
 

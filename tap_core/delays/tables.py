@@ -14,8 +14,8 @@ from tap_core.simd.records import blank
 
 
 @lru_cache(maxsize=32)
-def tables(link: Link, streams: int) -> tuple[Geometry, Complex, Floats, Intake]:
-    """For snapshots of [streams, port, subcarrier]. Threads share it."""
+def tables(link: Link, streams: int, times: int = 1) -> tuple[Geometry, Complex, Floats, Intake]:
+    """For snapshots of [streams, port, subcarrier], whose streams may be those of several `times`. Threads share it."""
     if link.panels > 1:
         raise TapError("links of several panels cannot be coded yet: give the ports as one panel")
     sites, branches = link.rows * link.cols, streams * link.pols
@@ -37,6 +37,8 @@ def tables(link: Link, streams: int) -> tuple[Geometry, Complex, Floats, Intake]
         sites=sites,
         pols=link.pols,
         branches=branches,
+        times=times,
+        gains=branches // times,
         site_blocks=site_blocks,
         blocks=branches * site_blocks,
         v_beams=v_beams,

@@ -34,7 +34,9 @@ class Geometry(Record):
     cols: int
     sites: int
     pols: int
-    branches: int
+    branches: int  # times · gains
+    times: int  # 1 unless the rays move: see `rays.motion`
+    gains: int  # that a ray has in a report
     site_blocks: int
     blocks: int
     v_beams: int

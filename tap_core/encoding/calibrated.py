@@ -86,7 +86,7 @@ class Undone(NamedTuple):
             noise = min(coded.noise / self.as_ideal(1.0), 1.0) if self.seen.noise is None else self.seen.noise
             return coded._replace(error=1 - noise, noise=noise)
         taps = read(job.link, coded.payload, job.memory.tracked)[0]
-        return self.as_seen(coded, taps.streams(self.link.indices[self.checked_tones].astype(float)))
+        return self.as_seen(coded, taps.stacked(job.times, self.link.indices[self.checked_tones].astype(float)))
 
     def as_seen(self, coded: Coded, rows: Complex) -> Coded:
         """The same, from the `rows` that it rebuilds to on the `checked_tones`."""
@@ -148,6 +148,8 @@ def estimate_calibrated(
 
 def undone(job: Job, seen: Complex) -> Complex:
     """The ideal array's channel. Faint ports are filled from rays that are few at first, so that none fits the hole."""
+    if job.times > 1:
+        return np.concatenate([undone(job._replace(times=1), each) for each in np.split(seen, job.times)])
     correction = correction_of(job.link)
     h = correction.undo(seen)
     if correction.unseen_power > _HARMLESS_HOLE * (finest := job.target or _BUDGETED_FILL):

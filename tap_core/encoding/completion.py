@@ -31,6 +31,8 @@ def crowded(link: Link, length: int, taps: int) -> bool:
 
 def code_whole(job: Job, snapshot: Snapshot) -> Coded:
     rays, needs_remainder = code_rays(job, snapshot)
+    if job.times > 1:
+        return rays  # Only they can move.
     # A remainder takes the noise to be white, which that of an estimate from history is not.
     plain = not (job.options.layers or job.memory.scene or snapshot.noise_at_paths)
     dense = plain and crowded(job.link, len(rays.payload), rays.taps)

@@ -9,7 +9,7 @@ from tap_core.encoding.effort import Effort
 from tap_core.encoding.options import Options
 from tap_core.format.distortion import Seams
 from tap_core.format.reader import read
-from tap_core.format.scene import UPDATE
+from tap_core.format.scene import NO_SINR, UPDATE
 from tap_core.format.syntax import OPENINGS
 from tap_core.format.tracked import Held, Tracked
 from tap_core.link import Link
@@ -62,6 +62,8 @@ class Memory(NamedTuple):
     held: Held | None = None
     seams: Seams = ()
     watch: Watch = Watch()
+    fresh_merit: float = 0.0
+    """Of the last precoder report that was coded from nothing."""
 
     @property
     def tracked(self) -> Tracked:
@@ -92,6 +94,11 @@ class Job(NamedTuple):
     """Whether the ray coder raises `NoiseInDoubt`, or takes all noise for white."""
     earlier: Complex | None = None
     """The snapshot behind the last tracked report, if its noise was in doubt."""
+    times: int = 1
+    """How many snapshots, one interval apart, are stacked as the streams of the one to code."""
+    sinr: int = NO_SINR
+    data_noise_var: float | None = None
+    """The noise power that a rank is chosen for; None for the window's own."""
 
 
 class Coded(NamedTuple):
@@ -129,7 +136,7 @@ class Coded(NamedTuple):
 
 def rebuilt(job: Job, coded: Coded) -> Complex:
     """What the payload gives the BS, as rows that are not yet turned into eigenbeams."""
-    return read(job.link, coded.payload, job.memory.tracked)[0].streams()
+    return read(job.link, coded.payload, job.memory.tracked)[0].stacked(job.times)
 
 
 def decoded(job: Job, snapshot: Snapshot, coded: Coded) -> tuple[Coded, Complex]:

@@ -21,7 +21,7 @@ from tap_core.simd.power import mean_powers
 
 def suits(options: Options) -> bool:
     is_plain = options.method == "rays" and options.finder == "pursuit" and options.effort == "fast"
-    return is_plain and not options.track and not options.layers
+    return is_plain and not options.track and not options.layers and not options.horizon
 
 
 def code_many(

@@ -7,11 +7,15 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from tap_core.delays.tables import tables
+from tap_core.delays.view import MAX_BLOCKS
 from tap_core.errors import TapError
+from tap_core.format.lattices import MAX_HORIZON
 from tap_core.format.paper import payload_bits
 from tap_core.format.seal import mark_bits
 from tap_core.format.syntax import MAX_LAYERS
 from tap_core.link import MAX_SPAN, Link, whole_number
+from tap_core.rays.fit import FIT_BRANCHES
 
 EffortName = Literal["fast", "best"]
 Finder = Literal["pursuit", "delaynet"]
@@ -36,6 +40,9 @@ class Options:
     method: Method
     amplitude_bits: int | None
     max_doppler: float | None = None
+    horizon: int = 0
+    chooses_rank: bool = False
+    """Whether `layers` is only the most."""
 
     @property
     def target(self) -> float:
@@ -71,6 +78,10 @@ class Options:
         for name, choices in (("effort", EffortName), ("finder", Finder), ("method", Method)):
             if getattr(self, name) not in get_args(choices):
                 raise TapError(f"{name} must be one of {', '.join(get_args(choices))}, not {getattr(self, name)!r}")
+        if self.chooses_rank and self.layers != (most := min(link.rx, link.ports, MAX_LAYERS)):
+            return replace(self, layers=most).checked(link)
+        if self.horizon and self.horizon > (longest := longest_horizon(link)):
+            raise TapError(f"horizon is at most {longest} intervals on a link with this many antennas")
         if self.layers and self.layers > min(link.rx, link.ports):
             raise TapError(
                 f"{self.layers} layers need as many antennas at each end, but the link has rx={link.rx} and "
@@ -80,6 +91,8 @@ class Options:
             raise TapError('amplitude_bits is for method="paper"; otherwise set target_nmse_db or max_bits')
         if self.method != "rays" and self.track:
             raise TapError(f'method="{self.method}" cannot track: use method="rays"')
+        if self.method != "rays" and self.horizon:
+            raise TapError(f'method="{self.method}" has no horizon: use method="rays"')
         if self.method == "paper" and self.layers:
             raise TapError('method="paper" reports the channel: leave layers out')
         needed = payload_bits(link, *self.paper_size(link)) if self.method == "paper" else 0
@@ -90,6 +103,12 @@ class Options:
             name: int(value) for name, value in vars(self).items() if isinstance(value, np.integer)
         }
         return replace(self, **plain)
+
+
+def longest_horizon(link: Link) -> int:
+    """All of a horizon's snapshots are fitted at once."""
+    geometry = tables(link, link.rx)[0]
+    return int(min(MAX_HORIZON + 1, FIT_BRANCHES // geometry.branches, MAX_BLOCKS // geometry.blocks)) - 1
 
 
 def non_negative(name: str, value: Any) -> float:

@@ -4,6 +4,7 @@ import math
 from functools import partial
 
 from tap_core.arrays import Complex
+from tap_core.encoding.horizon import code_horizon
 from tap_core.encoding.job import Coded, Job, Snapshot
 from tap_core.encoding.layers import code_layers
 from tap_core.encoding.measured import CutDelays, Measured
@@ -41,4 +42,4 @@ def _code_by_method(job: Job, window: Complex, newest: Snapshot, ahead: float) -
         return code_layers(job, window, newest, ahead)
     if job.options.method == "paper":
         return code_as_the_paper(job, window, newest)
-    return code_window(job, window, newest, ahead)
+    return (code_horizon if job.options.horizon else code_window)(job, window, newest, ahead)

@@ -22,7 +22,7 @@ _WIDEST_LULL = 1 / 6
 
 def code_rays(job: Job, snapshot: Snapshot) -> tuple[Coded, bool]:
     """The report, and whether a remainder might help."""
-    space, request = workspace(job.link, len(snapshot.h)), request_for(job)
+    space, request = workspace(job.link, len(snapshot.h), job.times), request_for(job)
     if job.options.method == "taps":
         request = request._replace(stage=NOISE, search=FAST.rays)
     if job.memory.scene:
@@ -66,7 +66,8 @@ def crowd_of(link: Link) -> int:
 
 def code_nothing(job: Job, streams: int, error: float, noise: float) -> Coded:
     space, options = workspace(job.link, streams), job.options
-    opening = KEY if options.track else PLAIN, options.layers or 0, streams * job.link.pols, job.counter
+    kind, branches = KEY if options.track else PLAIN, streams // job.times * job.link.pols
+    opening = kind, options.layers or 0, branches, job.counter, options.horizon, job.sinr
     length = write_empty(space.coder, space.config, space.habits.record, space.memory.record, opening)
     return Coded(space.coder.data[:length].tobytes(), 0, error, noise)
 
@@ -114,6 +115,8 @@ def request_for(job: Job) -> Request:
         kind=UPDATE if memory.scene else KEY if options.track else PLAIN,
         layers=options.layers or 0,
         counter=job.counter,
+        horizon=options.horizon,
+        sinr=job.sinr,
         last_step=memory.step,
         last_error=memory.error,
     )

@@ -66,7 +66,7 @@ def code_measured(
     """As `code`, for a window that is zero outside `parts`. `newest.noise` is that of the measured part."""
     if not newest.power:
         return code(job, window, newest, ahead)
-    if ahead or job.options.layers or job.options.method == "paper":
+    if ahead or job.options.horizon or job.options.layers or job.options.method == "paper":
         return _code_filled(job, window, newest, ahead, parts, code)
     alone = _best_attempt(job, newest, parts[-1]).coded
     if len(window) == 1 or not alone.noise or alone.meets(job.target):
@@ -85,7 +85,7 @@ def _code_filled(
     """
     plain = _plain_job(job, max_bits=None, max_taps=None)._replace(target=_FILL_SHARE * job.target or _FILL_TARGET)
     noise_var = None if newest.noise is None else newest.noise * newest.power / parts[-1].share
-    count = LONGEST_HISTORY if ahead or noise_var != 0 or job.options.method == "paper" else 1
+    count = LONGEST_HISTORY if ahead or job.options.horizon or noise_var != 0 or job.options.method == "paper" else 1
     filled, boost, noise = window[-count:].copy(), 1.0, 0.0
     for h, measured in zip(filled, parts[-count:], strict=True):
         if power := mean_power(h):
@@ -162,5 +162,5 @@ def _attempt(job: Job, snapshot: Snapshot, measured: Measured, fill: Complex | f
 
 def _plain_job(job: Job, **limits: Any) -> Job:
     """For a quick report of the channel, which stands alone and is never sent."""
-    options = replace(job.options, layers=None, track=False, method="rays", effort="fast", **limits)
+    options = replace(job.options, layers=None, horizon=0, track=False, method="rays", effort="fast", **limits)
     return Job(job.link, options, FAST, job.target)

@@ -27,9 +27,10 @@ def code_snapshot(job: Job, snapshot: Snapshot) -> Coded:
         return code_nothing(job, len(snapshot.h), 0.0, 0.0)
     if job.link.calibration:
         return code_calibrated(job, snapshot, code_snapshot)
-    if job.options.layers or not (job.memory.scene or job.memory.held):
+    if job.options.layers or not (job.memory.scene or (job.memory.held and job.times == 1)):
         return code_whole(job, snapshot)
-    update = _update_of_rays(job, snapshot) if job.memory.scene else _update_of_taps(job, snapshot)
+    update_of_rays = _update_of_rays if job.times == 1 else code_whole
+    update = update_of_rays(job, snapshot) if job.memory.scene else _update_of_taps(job, snapshot)
     if update and (OPENINGS[update.payload[0]].kind != UPDATE or not _doubtful(job, update)):
         return update
     fresh = code_whole(job._replace(memory=NO_MEMORY._replace(fresh=job.memory.fresh)), snapshot)

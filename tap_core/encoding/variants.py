@@ -18,7 +18,7 @@ _WORTH_GOING_ON = 4
 def best_variant(job: Job, code: Callable[[Job], Coded]) -> Coded:
     """The smallest report that meets the target or, if none does, the one with the least error."""
     best, budget = code(job), job.options.max_bits
-    if job.effort is FAST and best.error > TRUSTED_ERROR:
+    if (job.effort is FAST and best.error > TRUSTED_ERROR) or job.options.chooses_rank:
         return best
 
     def rank(coded: Coded) -> tuple[bool, int, float]:

@@ -64,7 +64,7 @@ def _code_newest(job: Job, window: Complex, newest: Snapshot) -> tuple[Coded, De
         noise = denoised(job, window, newest, doubt.white)
     if noise is None:
         return _held_to_the_hint(job, code_snapshot(job, newest))._replace(examined=True), None
-    coded = _code_estimate(job, noise.estimate, newest.power, noise.share)
+    coded = code_estimate(job, noise.estimate, newest.power, noise.share)
     return coded._replace(absorbed=noise.absorbed, unsure=noise.unsure, examined=True), noise
 
 
@@ -76,12 +76,23 @@ def _held_to_the_hint(job: Job, coded: Coded) -> Coded:
 
 
 def _code_prediction(job: Job, window: Complex, newest: Snapshot, ahead: float) -> Coded:
+    (estimate,), noise, unsure = predictions(job, window, newest, [ahead])
+    return code_estimate(job, estimate, newest.power, noise)._replace(unsure=unsure)
+
+
+def predictions(
+    job: Job, window: Complex, newest: Snapshot, aheads: list[float]
+) -> tuple[list[Estimate], float, float]:
+    """The channel at each of these times, the newest snapshot's share of noise, and the error that is in doubt."""
     noise = coloured_noise(job, window, newest)
     share = noise.share if noise else noise_of(job, newest)
-    history = _history(job, window, newest, share)
-    estimate = predict(job.link, history, noise.profile if noise else np.full(1, share), ahead)
-    coded = _code_estimate(job, _remeasured(job, estimate) if noise else estimate, newest.power, share)
-    return coded._replace(unsure=noise.unsure if noise else 0.0)
+    history, profile = _history(job, window, newest, share), noise.profile if noise else np.full(1, share)
+    estimates = [
+        predict(job.link, history.copy() if ahead < aheads[-1] else history, profile, ahead) for ahead in aheads
+    ]
+    if noise is None:
+        return estimates, share, 0.0
+    return [_remeasured(job, estimate) for estimate in estimates], share, noise.unsure
 
 
 def _remeasured(job: Job, estimate: Estimate) -> Estimate:
@@ -110,7 +121,7 @@ def _better_with_history(job: Job, window: Complex, newest: Snapshot, alone: Cod
     estimate = _smoothed(as_good, history, *((noise.share, noise.at_paths) if noise else (newest.noise, 0.0)))
     if estimate is None:
         return alone
-    smoothed = _code_estimate(as_good, estimate, newest.power, alone.noise)
+    smoothed = code_estimate(as_good, estimate, newest.power, alone.noise)
     # Stein's estimate of each report's error, less a term that they share. It holds whatever the history was.
     h_alone, h_smoothed = rebuilt(job, alone), rebuilt(job, smoothed)
     risk_alone = mean_power(newest.h - h_alone) / newest.power + 2 * SELECTION * alone.absorbed
@@ -142,11 +153,11 @@ def _smoothed(job: Job, history: Complex, noise: float | None, noise_at_paths: f
     return None
 
 
-def _code_estimate(job: Job, estimate: Estimate, newest_power: float, newest_noise: float) -> Coded:
+def code_estimate(job: Job, estimate: Estimate, newest_power: float, newest_noise: float) -> Coded:
     h, missed = estimate.h * np.float32(math.sqrt(newest_power)), estimate.missed
     power = mean_power(h)
     if power < max(1e-6 * newest_power, LEAST_RMS**2 / 100):
-        return code_nothing(job, job.link.rx, 1 - newest_noise, newest_noise)
+        return code_nothing(job, len(h), 1 - newest_noise, newest_noise)
     share = power / newest_power
     target = max(job.target * (1 - newest_noise) - missed, _LEAST_TARGET * missed) / max(share - estimate.noise, 1e-9)
     snapshot = Snapshot(h, power, min(estimate.noise / share, 1.0), estimate.noise_at_paths / share)

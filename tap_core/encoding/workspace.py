@@ -26,26 +26,26 @@ class Workspace:
         self.memory: Box[Scene] = self.scratch.part("memory")
         self.coder = Coder(blank(CoderState), np.zeros(_LONGEST_SCENE_BYTES, np.uint8))
         self._spectrum = aligned_zeros(0)
-        self._fitted_for = (0, 0)
+        self._fitted_for = (0, 0, 0)
 
-    def fit_out(self, link: Link, streams: int) -> None:
-        if self._fitted_for == (link.fingerprint, streams):
+    def fit_out(self, link: Link, streams: int, times: int) -> None:
+        if self._fitted_for == (link.fingerprint, streams, times):
             return
-        geometry, overlaps, u_beams, self.intake = tables(link, streams)
+        geometry, overlaps, u_beams, self.intake = tables(link, streams, times)
         shape = (geometry.blocks, geometry.fft_size + REACH, 2 * WIDTH)
         if self._spectrum.size < math.prod(shape):
             self._spectrum = aligned_zeros(math.prod(shape))
         self.view = View(geometry, overlaps, u_beams, self._spectrum[: math.prod(shape)].reshape(shape))
         self.config = config_of(link)
         self.tools = self.view, self.intake, self.config, self.scratch.items, self.coder
-        self._fitted_for = (link.fingerprint, streams)
+        self._fitted_for = (link.fingerprint, streams, times)
 
 
 _threads = threading.local()
 
 
-def workspace(link: Link, streams: int) -> Workspace:
+def workspace(link: Link, streams: int, times: int = 1) -> Workspace:
     """This thread's, with `view`, `intake` and `config` set for snapshots of [streams, port, subcarrier]."""
     space: Workspace = getattr(_threads, "space", None) or vars(_threads).setdefault("space", Workspace())
-    space.fit_out(link, streams)
+    space.fit_out(link, streams, times)
     return space

@@ -17,6 +17,7 @@ from tap_core.format.contexts import (
     KEEP_BY_LEVEL,
     NUDGE_BY_HABIT,
     NUDGE_BY_LEVEL,
+    NUDGE_OF_DOPPLER,
     STEP_CHANGE,
     TURN_BY_HABIT,
     TURN_BY_LEVEL,
@@ -24,6 +25,7 @@ from tap_core.format.contexts import (
 )
 from tap_core.format.gains import code_magnitude
 from tap_core.format.lattices import phase_points
+from tap_core.format.motion import code_elapsed
 from tap_core.format.scene import Ray, Scene, weight_of
 from tap_core.simd.jit import inline, inner
 
@@ -38,6 +40,8 @@ def code_changes(coder: Coder, config: Config, scene: Scene) -> None:
         raise TapError("the report holds an impossible step: it is altered, or from another link")
     scene.shift = signed(coder, scene.shift, (COMMON_SHIFT + _history(scene, scene.last_shift), 0), ABSENT, ABSENT)
     scene.turn = signed(coder, scene.turn, (COMMON_TURN + _history(scene, scene.last_turn), 0), ABSENT, ABSENT)
+    if scene.horizon:
+        code_elapsed(coder, scene)
 
     # Habits are running means, in 256ths, of how busy the rays before this one were.
     turning, nudging, changing = 64, 32, 64
@@ -60,6 +64,8 @@ def code_changes(coder: Coder, config: Config, scene: Scene) -> None:
         by_level, by_habit = (NUDGE_BY_LEVEL + 8 + size, 0), (NUDGE_BY_HABIT + _habit(nudging), 0)
         ray.nudge_u = signed(coder, ray.nudge_u, by_level, by_habit, ABSENT) if config.cols > 1 else 0
         ray.nudge_v = signed(coder, ray.nudge_v, by_level, by_habit, ABSENT) if config.rows > 1 else 0
+        if scene.horizon:
+            ray.nudge_doppler = signed(coder, ray.nudge_doppler, (NUDGE_OF_DOPPLER + size, 0), by_habit, ABSENT)
         changed = decide(
             coder,
             weight_of(ray, scene.branches) > 0,

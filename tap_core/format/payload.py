@@ -17,10 +17,11 @@ LOUDEST = 1e37
 
 
 @kernel
-def write_empty(coder: Coder, config: Config, habits: Habits, scene: Scene, opening: tuple[int, int, int, int]) -> int:
-    """The report of a channel of zeros, from its kind, layers, branches and counter. Gives its length."""
-    kind, layers, branches, scene.counter = opening
+def write_empty(coder: Coder, config: Config, habits: Habits, scene: Scene, opening: tuple[int, ...]) -> int:
+    """An empty report, from its kind, layers, branches, counter, horizon and SINR. Gives its length."""
+    kind, layers, branches, scene.counter, horizon, sinr = opening
     clear(scene, kind, layers, branches)
+    scene.horizon, scene.sinr = horizon, sinr
     code_scene(coder, config, habits, scene, True)
     return finish(coder)
 

@@ -87,7 +87,7 @@ def code_angles(coder: Coder, config: Config, scene: Scene, index: int, level: i
             kernel = kernels[kind, bins - angle_index(earlier.v if vertical else earlier.u, bins) :]
             for place in range(bins):
                 density[place] += kernel[place]
-        cell = _code_cell(coder, angle_index(ray.v if vertical else ray.u, points), points, bins)
+        cell = code_cell(coder, angle_index(ray.v if vertical else ray.u, points), points, bins)
         if vertical:
             ray.v = angle_at(cell, points)
         else:
@@ -100,7 +100,7 @@ def _apart(a: int, b: int) -> int:
 
 
 @inner
-def _code_cell(coder: Coder, cell: int, points: int, bins: int) -> int:
+def code_cell(coder: Coder, cell: int, points: int, bins: int) -> int:
     """Halve the range of cells by their mass under the density, until it is no wider than a bin."""
     density, cumulative = coder.state.density, coder.state.cumulative
     mass = 0

@@ -9,6 +9,7 @@ from tap_core.errors import TapError
 from tap_core.format import remainder_1
 from tap_core.format.coder import Coder, CoderState
 from tap_core.format.config import Config
+from tap_core.format.distortion import Seams
 from tap_core.format.extension import (
     ALONE,
     BESIDE_RAYS,
@@ -22,16 +23,18 @@ from tap_core.format.extension import (
 )
 from tap_core.format.gains import Habits
 from tap_core.format.jumps import Jumps
+from tap_core.format.moving import foresee, part_rays
 from tap_core.format.payload import end, read_scene, taps_of
 from tap_core.format.priors import config_of, extension_priors
 from tap_core.format.remainder import Anchor
-from tap_core.format.scene import CIRCLE, PLAIN, UPDATE, Scene, freeze, thaw
+from tap_core.format.scene import CIRCLE, NO_SINR, PLAIN, UPDATE, Scene, freeze, thaw
+from tap_core.format.sinr import sinr_from_code
 from tap_core.format.syntax import OPENINGS, openings
 from tap_core.format.taps import Taps
 from tap_core.format.tracked import UNTRACKED, Held, Tracked
 from tap_core.format.versions import EXTENSIONS, FORMAT
 from tap_core.link import Link
-from tap_core.simd.records import Box, blank
+from tap_core.simd.records import Box, blank, offset_of
 
 
 class Symbols(NamedTuple):
@@ -49,6 +52,10 @@ class Symbols(NamedTuple):
 class _Scratch(threading.local):
     def __init__(self) -> None:
         self.state, self.habits, self.scene = blank(CoderState), Box(Habits), Box(Scene)
+        # Each report reads these two fields, and this way is many times quicker than NumPy's.
+        self.horizon, self.sinr = (
+            self.scene.bytes[offset_of(Scene, name) :][:8].cast("q") for name in ("horizon", "sinr")
+        )
 
 
 _scratch = _Scratch()
@@ -75,15 +82,31 @@ def read(link: Link, payload: bytes, last: Tracked = UNTRACKED, report_format: i
         scene.record.extended = 0  # or the encoder's next update of these rays would say so too
         if remainder:
             held = _scene_taps(link, config)._replace(skews=skews).with_remainder(link, remainder, update=False)
+    tracked = UNTRACKED
+    if kind != PLAIN:
+        kept = None if layers else held
+        tracked = Tracked(b"" if kept and not scene.record.ray_count else freeze(scene), kept, seams)
     if held:
-        taps = held.taps(link, layers, seams)
-    else:
-        periods, amplitudes = taps_of(config, scene.items)
-        taps = Taps(link, periods * link.period_s, amplitudes, layers, link.centre, seams)
-    if kind == PLAIN:
-        return taps, UNTRACKED
-    held = None if layers else held
-    return taps, Tracked(b"" if held and not scene.record.ray_count else freeze(scene), held, seams)
+        return _with_horizon_and_sinr(held.taps(link, layers, seams)), tracked
+    return _ray_taps(link, config, layers, seams), tracked
+
+
+def _ray_taps(link: Link, config: Config, layers: int, seams: Seams) -> Taps:
+    """Of this thread's scene, which it spoils."""
+    scene = _scratch.scene
+    dopplers = part_rays(scene.record) if _scratch.horizon[0] else None
+    periods, amplitudes = taps_of(config, scene.items)
+    taps = Taps(link, periods * link.period_s, amplitudes, layers, link.centre, seams, dopplers=dopplers)
+    return _with_horizon_and_sinr(taps)
+
+
+def _with_horizon_and_sinr(taps: Taps) -> Taps:
+    horizon, sinr = _scratch.horizon[0], _scratch.sinr[0]
+    return (
+        taps._replace(horizon=horizon, sinr_db=sinr_from_code(sinr, taps.layers))
+        if horizon or sinr != NO_SINR
+        else taps
+    )
 
 
 def _read_tap_update(link: Link, payload: bytes, last: Tracked) -> tuple[Taps, Tracked]:
@@ -95,10 +118,11 @@ def _read_tap_update(link: Link, payload: bytes, last: Tracked) -> tuple[Taps, T
     return held.taps(link, 0, seams), Tracked(b"", held, seams)
 
 
-def remembered(link: Link, scene: bytes) -> Taps:
-    """The rays that tracking holds."""
+def foreseen(link: Link, scene: bytes) -> Taps:
+    """The rays that tracking holds, as an update that changes nothing would leave them."""
     thaw(scene, _scratch.scene)
-    return _scene_taps(link, config_of(link)).taps(link, _scratch.scene.record.layers)
+    foresee(_scratch.scene.record)
+    return _ray_taps(link, config_of(link), int(_scratch.scene.record.layers), ())
 
 
 def held_taps(link: Link, last: Tracked) -> Held:

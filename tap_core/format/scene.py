@@ -11,7 +11,7 @@ import numpy as np
 
 from tap_core.arrays import Complex, Ints
 from tap_core.format.config import Config
-from tap_core.format.lattices import TURN_EXTENT, lattice_points, level_of, phase_points
+from tap_core.format.lattices import DOPPLER_EXTENTS, TURN_EXTENT, lattice_points, level_of, phase_points
 from tap_core.link.limits import MAX_RX
 from tap_core.simd.jit import inline, inner, kernel
 from tap_core.simd.records import Box, Int32, Items, Record, array, offset_of
@@ -24,6 +24,7 @@ CIRCLE = 1 << 32
 RADIANS = 2 * math.pi / CIRCLE
 PLAIN, KEY, UPDATE, PIECE = range(4)
 """A report stands alone, starts tracking, changes the scene that tracking remembers, or is part of a key."""
+NO_SINR = -1
 
 
 class Tap(Record):
@@ -37,6 +38,7 @@ class Ray(Record):
     u: int
     v: int
     spin: int  # how far the gain turns from one report to the next
+    doppler: int  # how far it turns in one interval of the horizon
     tap: Int32
     level: Int32  # at step 0
     age: Int32
@@ -47,6 +49,7 @@ class Ray(Record):
     turn: Int32
     nudge_u: Int32
     nudge_v: Int32
+    nudge_doppler: Int32
     magnitude: Ints = array(np.int32, MAX_BRANCHES)
     phase: Ints = array(np.int32, MAX_BRANCHES)
 
@@ -70,6 +73,10 @@ class Scene(Record):
     turn: int
     last_shift: int
     last_turn: int
+    horizon: int  # in intervals. Gains are those of its middle
+    elapsed: int  # intervals since the last report
+    last_elapsed: int
+    sinr: int  # a code, or NO_SINR
     extended: int
     old_taps: int
     old_rays: int
@@ -109,6 +116,8 @@ def copy_scene(source: Scene, target: Scene) -> None:
     target.step, target.step_change = source.step, source.step_change
     target.shift, target.last_shift = source.shift, source.last_shift
     target.turn, target.last_turn = source.turn, source.last_turn
+    target.sinr = source.sinr
+    target.horizon, target.elapsed, target.last_elapsed = source.horizon, source.elapsed, source.last_elapsed
     target.old_taps, target.tap_count = source.old_taps, source.tap_count
     target.old_rays, target.ray_count = source.old_rays, source.ray_count
     target.rotation_count = source.rotation_count
@@ -125,6 +134,8 @@ def clear(scene: Scene, kind: int, layers: int, branches: int) -> None:
     scene.kind, scene.layers, scene.branches, scene.scale = kind, layers, branches, 1.0
     scene.age = scene.step = scene.step_change = scene.extended = scene.rotation_count = 0
     scene.shift = scene.turn = scene.last_shift = scene.last_turn = 0
+    scene.horizon = scene.elapsed = scene.last_elapsed = 0
+    scene.sinr = NO_SINR
     scene.old_taps = scene.old_rays = scene.tap_count = scene.ray_count = 0
 
 
@@ -194,16 +205,24 @@ def common_level(scene: Scene) -> int:
 
 @inner
 def coast(config: Config, scene: Scene) -> None:
-    """Move a remembered scene on by one report: each ray's spin, and the shift and turn that all share."""
+    """Move a remembered scene on by one report: each ray's spin and Doppler, and the shift and turn that all share."""
     level = common_level(scene)
     shift, turn = moved(scene.shift, config.delay_extent, level), moved(scene.turn, TURN_EXTENT, level)
     for tap in range(scene.old_taps):
         scene.taps[tap].delay = (scene.taps[tap].delay + shift) % CIRCLE
     for index in range(scene.old_rays):
         ray = scene.rays[index]
-        spin = cmath.rect(1.0, (ray.spin + turn) % CIRCLE * RADIANS)
+        spin = cmath.rect(1.0, (ray.spin + turn + ray.doppler * scene.elapsed) % CIRCLE * RADIANS)
         for branch in range(scene.branches):
             ray.gain[branch] *= spin
+
+
+@inline
+def nudged_doppler(scene: Scene, ray: Ray, level: int) -> int:
+    """Like an angle, it wraps only after two turns: a horizon's middle may lie between two intervals."""
+    return (ray.doppler + moved(ray.nudge_doppler, DOPPLER_EXTENTS[scene.horizon], level) + CIRCLE) % (
+        2 * CIRCLE
+    ) - CIRCLE
 
 
 @inner
@@ -213,6 +232,7 @@ def correct_ray(config: Config, scene: Scene, ray: Ray, step: int) -> None:
     turn = moved(ray.turn, TURN_EXTENT, level)
     ray.u = (ray.u + moved(ray.nudge_u, config.u_extent, level) + CIRCLE) % (2 * CIRCLE) - CIRCLE
     ray.v = (ray.v + moved(ray.nudge_v, config.v_extent, level) + CIRCLE) % (2 * CIRCLE) - CIRCLE
+    ray.doppler = nudged_doppler(scene, ray, level)
     if turn:
         ray.spin = (ray.spin + (turn * _SPIN_LEARNING[min(max(ray.age - 1, 0), 3)] >> 4)) % CIRCLE
         phasor = cmath.rect(1.0, turn % CIRCLE * RADIANS)
@@ -259,14 +279,15 @@ def correct(config: Config, scene: Scene) -> None:
             scene.taps[scene.taps[index].nudge] = scene.taps[index]
     scene.old_taps = scene.tap_count = taps
     scene.old_rays = scene.ray_count = rays
+    scene.last_elapsed = scene.elapsed
     scene.last_shift, scene.last_turn, scene.age = abs(scene.shift), abs(scene.turn), min(scene.age + 1, 255)
 
 
 @inner
 def begin_ray(scene: Scene, ray: Ray, tap: int) -> None:
-    """Blank all but the ray's angles, magnitudes and phases."""
+    """Blank all but the ray's angles, Doppler, magnitudes and phases."""
     ray.tap, ray.keep = tap, 1
-    ray.spin = ray.age = ray.turn = ray.nudge_u = ray.nudge_v = ray.last_turn = ray.last_change = 0
+    ray.spin = ray.age = ray.turn = ray.nudge_u = ray.nudge_v = ray.nudge_doppler = ray.last_turn = ray.last_change = 0
     ray.level = level_of(weight_of(ray, scene.branches)) + scene.step + scene.step_change
     for branch in range(scene.branches):
         ray.gain[branch] = 0

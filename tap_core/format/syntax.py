@@ -23,6 +23,7 @@ from tap_core.format.contexts import (
 )
 from tap_core.format.gains import Habits, code_magnitudes, code_phases, forget
 from tap_core.format.lattices import lattice_points, level_of
+from tap_core.format.motion import code_doppler, code_horizon
 from tap_core.format.places import FIRST_TAP, code_angles, code_delay, gap_place
 from tap_core.format.scene import (
     KEY,
@@ -39,7 +40,8 @@ from tap_core.format.scene import (
     pair_count,
     weight_of,
 )
-from tap_core.format.versions import EXTENSIONS
+from tap_core.format.sinr import code_sinr
+from tap_core.format.versions import EXTENSIONS, HORIZONS, LAYER_SINR
 from tap_core.simd.jit import inner
 
 MAX_LAYERS = 4
@@ -95,9 +97,13 @@ def code_scene(coder: Coder, config: Config, habits: Habits, scene: Scene, writi
         for column in range(COLUMNS):
             weights[row, column] = priors[row, column]
     coder.state.rate = config.rate
+    if scene.kind == UPDATE and config.format >= EXTENSIONS:
+        weighted_bit(coder, False, TAP_UPDATE_CHANCE)
+    if scene.layers and config.format >= LAYER_SINR:
+        code_sinr(coder, scene)
+    if scene.kind != UPDATE and config.format >= HORIZONS:
+        code_horizon(coder, scene)
     if scene.kind == UPDATE:
-        if config.format >= EXTENSIONS:
-            weighted_bit(coder, False, TAP_UPDATE_CHANCE)
         code_changes(coder, config, scene)
         if not writing:
             coast(config, scene)
@@ -153,6 +159,10 @@ def _code_additions(coder: Coder, config: Config, habits: Habits, scene: Scene) 
             tap.delay, tap.level, tap.nudge = after, level + step, 0
         for new in range(first, end):
             code_angles(coder, config, scene, new, scene.rays[new].level - step)
+            if scene.horizon:
+                code_doppler(coder, scene, new, scene.rays[new].level - step)
+            else:
+                scene.rays[new].doppler = 0
             code_phases(coder, habits, scene.branches, config.pols, scene.rays[new], anchored and new == 0)
     scene.ray_count = end
 

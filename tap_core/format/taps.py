@@ -37,6 +37,27 @@ class Taps(NamedTuple):
     centre: int
     seams: Seams = ()
     skews: Skews | None = None
+    horizon: int = 0
+    """The report holds for this many snapshot intervals."""
+    dopplers: Floats | None = None
+    """[tap]: how far each turns in one interval; None if none does. Each ray then has a tap of its own."""
+    sinr_db: tuple[float, ...] = ()
+    """Each layer's, if the UE chose the rank."""
+
+    def at(self, later: float) -> "Taps":
+        """The taps `later` intervals on, from 0 to `horizon`."""
+        if checked_later(later) > self.horizon and len(self.delays_s):
+            raise TapError(f"later={later} is beyond the report's horizon, {self.horizon}: raise the encoder's horizon")
+        if self.dopplers is None or not later:
+            return self
+        turns = np.exp(2j * np.pi * float(later) * self.dopplers).astype(np.complex64)
+        return self._replace(amplitudes=self.amplitudes * turns[:, None, None], horizon=0, dopplers=None)
+
+    def stacked(self, times: int, indices: Floats | None = None) -> Complex:
+        """`streams` at the first `times` whole intervals, as [time · stream, port, subcarrier]."""
+        if times == 1:
+            return self.streams(indices)
+        return np.concatenate([self.at(later).streams(indices) for later in range(times)])
 
     def rebuild(
         self, subcarriers: Sequence[float] | Floats | Ints | None = None, *, earliest_s: float | None = None
@@ -68,6 +89,11 @@ class Taps(NamedTuple):
         energies = np.linalg.norm(self.amplitudes.astype(complex), axis=(1, 2))
         return period_s * placed(self.delays_s / period_s, energies, self.link.span)
 
+    def rows(self, count: int) -> Complex:
+        """`rebuild`, with stand-ins up to this many rows where the UE chose a lower rank."""
+        rows = self.rebuild()
+        return rows if len(rows) == count else with_stand_ins(self.link, rows[:count], count)
+
     def rank(self) -> int:
         """How many layers a precoder report really holds. `rebuild` gives stand-ins for the rest."""
         return eigenbeams(self.streams()[None], 1, self.layers).rank() if self.layers else 0
@@ -89,6 +115,12 @@ class Taps(NamedTuple):
 
 def no_taps(link: Link) -> Taps:
     return Taps(link, np.zeros(0), np.zeros((0, link.rx, link.ports), np.complex64), 0, link.centre)
+
+
+def checked_later(later: float) -> float:
+    if not (isinstance(later, int | float | Real) and 0 <= float(later) < math.inf):
+        raise TapError(f"later must be one number of snapshot intervals, 0 or more, not {later!r}")
+    return float(later)
 
 
 def checked_subcarriers(subcarriers: Sequence[float] | Floats | Ints) -> Floats:

@@ -12,3 +12,7 @@ EXTENSIONS = 2
 """An extension follows the scene in place of format 1's remainder, and an update may be of taps."""
 CHAINED = 2
 """An update's counter and bytes depend on all reports since its key. Before, the counter rose by one."""
+HORIZONS = 2
+"""A report may have a horizon, and then gives each ray a Doppler."""
+LAYER_SINR = 2
+"""A precoder report may carry its layers' SINRs."""

@@ -33,10 +33,10 @@ _ROTATION_BITS = 10.0
 @inner
 def choose_rotations(geometry: Geometry, fit: Fit, step: float, axes: Axes, scene: Scene) -> None:
     """One pass of Jacobi rotations on the gains' covariance, in which every ray counts about the same."""
-    branches, pols, gains = geometry.branches, geometry.pols, axes.gains[: fit.ray_count]
+    branches, pols, gains = geometry.gains, geometry.pols, axes.gains[: fit.ray_count]
     for index in range(len(gains)):
         for branch in range(branches):
-            gains[index, branch] = fit.rays[index].gain[branch] * (1 / step)
+            gains[index, branch] = fit.rays[index].gain[branch] * (math.sqrt(geometry.times) / step)
     scene.rotation_count = 0
     for pair in range(min(pair_count(branches, pols), MAX_ROTATIONS)):
         stop, stride, apart = pair_branches(pair, branches, pols)

@@ -25,6 +25,8 @@ _PRICE_FACTORS = (1.0, 1.3, 1.0, 0.8, 1.6, 1.1, 1.0, 1.3)
 """Polishes prune at these in turn, so that each ends in another fit."""
 _POLISH_WORK = 3e6
 """Bounds the time of the best effort without a clock, so that equal input gives equal bytes."""
+_SPARE, _SPARE_IN_UPDATES, _LARGEST_SPARING = 1.3, 1.5, 400
+"""Where `rdoq` will choose among the rays, a budget of up to this many bits is fitted as if it were so much larger."""
 _NOISE_TOLERANCE = 0.04
 """The noise's standard deviation, as a share of the target, above which all antennas are measured."""
 
@@ -67,13 +69,17 @@ def encode_rays(
     if stage == NOISE:
         return 0, 0, 1.0, goal.noise, 0.0, 0.0, 1.0, False, False
 
+    norm /= math.sqrt(geometry.times)  # From here on it scales a report's gains, which are those of one time.
     residual = refit_memory(view, config, scratch, norm) if kind == UPDATE else -1.0
     if residual < 0:
-        clear(scratch.base, PLAIN if kind == PLAIN else KEY, request.layers, geometry.branches)
+        clear(scratch.base, PLAIN if kind == PLAIN else KEY, request.layers, geometry.gains)
+        scratch.base.horizon = request.horizon
         residual = residual_energy(view, fit)
     else:
         goal.step_trials = request.search.update_step_trials
-    scratch.base.counter = request.counter
+    scratch.base.counter, scratch.base.sinr = request.counter, request.sinr
+    if goal.rdoq_steps and goal.max_bits <= _LARGEST_SPARING:
+        goal.max_bits = int(goal.max_bits * (_SPARE_IN_UPDATES if scratch.base.kind == UPDATE else _SPARE))
     if noise < 0 and trusts_floor(scratch.profile, hint) and is_vague(goal):
         step, residual = fit_to_the_noise(view, scratch, proposals, residual, stage != FIT)
     else:
@@ -83,6 +89,7 @@ def encode_rays(
     if stage == FIT:
         return 0, fit.tap_count, residual, goal.noise, goal.noise_std, 0.0, step, error > aim_of(goal), doubts
 
+    goal.max_bits = request.max_bits
     _report(view, config, scratch, coder, norm, step, residual, request.search.polishes)
     if goal.length:
         code_scene(coder, config, scratch.habits, scratch.chosen, True)
@@ -100,6 +107,7 @@ def _set_goal(goal: Goal, request: Request) -> None:
     goal.last_step, goal.last_error = request.last_step, request.last_error
     goal.max_rays, goal.rays_left = request.search.max_rays, 16 * MAX_RAYS
     goal.step_trials, goal.worthwhile_bits = request.search.step_trials, request.search.worthwhile_bits
+    goal.rdoq_steps, goal.rdoq_work = request.search.rdoq_steps, request.search.rdoq_work
     goal.price_factor, goal.out_of_bits, goal.length = 1.0, False, 0
     goal.error, goal.scale_margin, goal.step = 1.0, 0.0, 1.0
 

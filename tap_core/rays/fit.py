@@ -13,6 +13,7 @@ from tap_core.delays.spectrum import locate, overlap, value_at
 from tap_core.delays.view import MAX_BLOCKS, SITE_BLOCKS, Geometry, View
 from tap_core.format.scene import MAX_RAYS
 from tap_core.link.limits import MAX_PORTS
+from tap_core.rays.motion import tie_to_doppler
 from tap_core.rays.panel import steer
 from tap_core.simd.jit import inline, inner
 from tap_core.simd.lanes import WIDTH, conj, load, real_product, spread, store, total
@@ -28,6 +29,7 @@ class FitRay(Record):
     gain: Complex = array(np.complex64, FIT_BRANCHES)
     u: Float32
     v: Float32
+    doppler: Float32
     tap: Int32
     origin: Int32  # its place in the scene that tracking remembers, or NEW
 
@@ -96,13 +98,14 @@ def add_pattern(geometry: Geometry, antennas: Floats, pattern: Floats, gain: Com
 
 
 @inline
-def project(geometry: Geometry, antennas: Floats, pattern: Floats, gain: Complex) -> None:
-    """The gain with which this pattern best fits `antennas`."""
+def project(geometry: Geometry, antennas: Floats, pattern: Floats, gain: Complex) -> float:
+    """The gain with which this pattern best fits `antennas`. Gives its Doppler."""
     for branch in range(geometry.branches):
         match = spread(0j)
         for block in range(geometry.site_blocks):
             match += conj(load(pattern, block)) * load(antennas, branch * geometry.site_blocks + block)
         gain[branch] = total(match * (1 / geometry.sites))
+    return tie_to_doppler(geometry, gain) if geometry.times > 1 else 0.0
 
 
 @inner
@@ -110,7 +113,7 @@ def lift_ray(geometry: Geometry, fit: Fit, ray: FitRay) -> None:
     """Put a ray back into fit.residual, and find its best gain there, in fit.next_gain."""
     steer(geometry, ray.u, ray.v, fit.pattern)
     add_pattern(geometry, fit.residual, fit.pattern, ray.gain, 1.0)
-    project(geometry, fit.residual, fit.pattern, fit.next_gain)
+    ray.doppler = project(geometry, fit.residual, fit.pattern, fit.next_gain)
 
 
 @inline

@@ -23,6 +23,8 @@ class Goal(Record):
     rays_left: int  # how many more may be added, whatever is dropped meanwhile
     step_trials: int
     worthwhile_bits: float
+    rdoq_steps: int
+    rdoq_work: int
     last_step: float  # of the last tracked report
     last_error: float
     price_factor: float
@@ -68,16 +70,22 @@ _LEAST_ROUNDING = 0.04
 
 
 @inline
+def _places(geometry: Geometry) -> int:
+    """How many angles and Dopplers a ray has."""
+    return int((geometry.rows > 1) + (geometry.cols > 1) + (geometry.times > 1))
+
+
+@inline
 def parameter_count(geometry: Geometry, taps: int, rays: int) -> int:
     """How many real parameters a fit has."""
-    return int(taps + rays * (2 * geometry.branches + (geometry.rows > 1) + (geometry.cols > 1)))
+    return int(taps + rays * (2 * geometry.gains + _places(geometry)))
 
 
 @inline
 def ray_bits(geometry: Geometry) -> float:
     """About what a weak ray costs on a tap that exists."""
-    gains = _RAY_BITS + _BRANCH_BITS * (geometry.branches - 1)
-    return float(gains + math.log2(geometry.sites) + _ANGLE_BITS * min(geometry.sites - 1, 2))
+    gains = _RAY_BITS + _BRANCH_BITS * (geometry.gains - 1)
+    return float(gains + math.log2(geometry.sites * geometry.times) + _ANGLE_BITS * min(geometry.sites - 1, 2))
 
 
 @kernel
@@ -138,10 +146,10 @@ def noise_peak(geometry: Geometry, goal: Goal, apart: float) -> float:
 @inner
 def estimated_bits(geometry: Geometry, fit: Fit, step: float) -> float:
     """A rough size of the report at this step."""
-    bits, weak, parameters = _HEADER_BITS, ray_bits(geometry), 1 + (geometry.rows > 1) + (geometry.cols > 1)
+    bits, weak, parameters = _HEADER_BITS, ray_bits(geometry), 1 + _places(geometry)
     for ray in fit.rays[: fit.ray_count]:
         strength = math.log2(1 + energy_of(ray.gain, geometry.branches) / (PRICE * weak * step * step)) - 1
-        new = weak + strength * (_BITS_A_GAIN * geometry.branches + _BITS_A_PLACE * parameters)
+        new = weak + strength * (_BITS_A_GAIN * geometry.gains + _BITS_A_PLACE * parameters)
         bits += new * (1 if ray.origin == NEW else _OLD_RAY_SHARE)
     for origin in fit.origins[: fit.tap_count]:
         bits += DELAY_BITS if origin == NEW else _OLD_TAP_BITS

@@ -24,13 +24,17 @@ class Rounding(Record):
     ray_order: Ints = array(int, MAX_RAYS)
     ray_keys: Floats = array(float, MAX_RAYS)
     wanted: Complex = array(complex, MAX_BRANCHES)
-    rounded: Items[Ray] = array(Ray, MAX_RAYS)  # new rays, in the order that they were rounded
+    rounded: Items[Ray] = array(Ray, MAX_RAYS)  # by the fit's rays, for those that are new
+    sequence: Ints = array(int, MAX_RAYS)  # the fit's rays, in the order that they were rounded
     decoded: Items[Ray] = array(Ray, 1)
-    firsts: Ints = array(int, MAX_RAYS)  # by the fit's taps: their new rays in `rounded`
+    firsts: Ints = array(int, MAX_RAYS)  # by the fit's taps: their rays in `sequence`
     counts: Ints = array(int, MAX_RAYS)
     delays: Ints = array(int, MAX_RAYS)
+    offsets: Ints = array(int, MAX_RAYS)  # in lattice points from the nearest delay
     unit: complex  # a scene's gain of 1, in the fit's terms
     anchor: float  # the delay that the scene calls 0
+    anchor_place: int  # in `sequence`, of the ray whose delay and first phase are 0; or −1
+    start: float  # the delay from which the syntax orders new taps
 
 
 @inner
@@ -79,22 +83,24 @@ def order_rays(geometry: Geometry, fit: Fit, tap: int, rounding: Rounding) -> in
 
 
 @inner
-def arrange(fit: Fit, rounding: Rounding, start: float, scene: Scene) -> None:
+def arrange(fit: Fit, rounding: Rounding, scene: Scene) -> None:
     """Append the new taps and rays to the scene in the syntax's order. Rounding may have swapped close delays."""
     order, keys = rounding.tap_order, rounding.tap_keys
     for place in range(fit.tap_count):
         tap = order[place]
         new = fit.origins[tap] == NEW
-        keys[place] = MAX_RAYS + (rounding.delays[tap] / CIRCLE - start) % 1 if new else fit.origins[tap]
+        keys[place] = MAX_RAYS + (rounding.delays[tap] / CIRCLE - rounding.start) % 1 if new else fit.origins[tap]
     _sort_by(order, keys, fit.tap_count)
     scene.tap_count, scene.ray_count = scene.old_taps, scene.old_rays
     for tap in order[: fit.tap_count]:
         host = fit.origins[tap]
-        if host == NEW and rounding.counts[tap]:
-            host = scene.tap_count
-            scene.taps[host].delay = rounding.delays[tap]
-            scene.tap_count += 1
-        for index in range(rounding.firsts[tap], rounding.firsts[tap] + rounding.counts[tap]):
+        for index in rounding.sequence[rounding.firsts[tap] : rounding.firsts[tap] + rounding.counts[tap]]:
+            if fit.rays[index].origin != NEW or not rounding.rounded[index].keep:
+                continue
+            if host == NEW:
+                host = scene.tap_count
+                scene.taps[host].delay = rounding.delays[tap]
+                scene.tap_count += 1
             scene.rays[scene.ray_count] = rounding.rounded[index]
             scene.rays[scene.ray_count].tap = host
             scene.ray_count += 1

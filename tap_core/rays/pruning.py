@@ -104,6 +104,6 @@ def prune_by_trial(view: View, fit: Fit, trial: Fit, goal: Goal, residual: float
                     refine_tap(view, trial, tap, OVER_RELAXATION)
         without = residual_energy(view, trial)
         # A strong ray's gain and angles take more bits than a weak one's.
-        if without - residual < needed + price * (geometry.branches + 1.5) * math.log2(max(energy / needed, 1)):
+        if without - residual < needed + price * (geometry.gains + 1.5) * math.log2(max(energy / needed, 1)):
             copy_fit(geometry, trial, fit)
             residual = without

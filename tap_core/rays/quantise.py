@@ -12,16 +12,19 @@ from tap_core.arrays import Complex
 from tap_core.delays.view import Geometry, View
 from tap_core.format.config import Config
 from tap_core.format.gains import MAX_MAGNITUDE
-from tap_core.format.lattices import TURN_EXTENT, lattice_points, level_of, phase_points
+from tap_core.format.lattices import DOPPLER_EXTENTS, TURN_EXTENT, lattice_points, level_of, phase_points
+from tap_core.format.motion import doppler_points
 from tap_core.format.places import angle_at, angle_index, delay_at
 from tap_core.format.scene import (
     CIRCLE,
+    RADIANS,
     UPDATE,
     Ray,
     Scene,
     begin_ray,
     correct_ray,
     moved,
+    nudged_doppler,
     rotate_all,
     weight_of,
 )
@@ -37,6 +40,7 @@ from tap_core.rays.fit import (
     residual_at,
 )
 from tap_core.rays.goal import PRICE, ray_bits
+from tap_core.rays.motion import bring_to_rest, set_in_motion
 from tap_core.rays.ordering import Rounding, arrange, order_rays, order_taps
 from tap_core.rays.panel import steer
 from tap_core.simd.jit import inline, inner
@@ -52,53 +56,89 @@ def quantise(view: View, config: Config, fit: Fit, rounding: Rounding, scene: Sc
 
     The scene comes cleared or coasted, with its step and rotations; `rounding.unit` gives its scale.
     """
-    geometry, step = view.geometry, scene.step + scene.step_change
-    start = order_taps(fit, rounding)
+    geometry = view.geometry
     anchored = scene.layers > 0 and scene.kind != UPDATE
-    rounding.anchor, rounded = 0.0, 0
+    start = order_taps(fit, rounding)
+    rounding.start, rounding.anchor, rounding.anchor_place = 0.0 if anchored else start - 1 / geometry.span, 0.0, -1
     for ray in scene.rays[: scene.old_rays]:
         ray.keep = 0
     for old in scene.taps[: scene.old_taps]:
         old.nudge = 0
+    place = 0
     for tap in rounding.tap_order[: fit.tap_count]:
         residual_at(view, fit, fit.delays[tap], fit.tap_count)
         open_tap(geometry, fit)
-        rounding.firsts[tap], weight = rounded, 0
-        for index in rounding.ray_order[: order_rays(geometry, fit, tap, rounding)]:
-            ray = fit.rays[index]
+        count = order_rays(geometry, fit, tap, rounding)
+        rounding.firsts[tap], rounding.counts[tap], rounding.offsets[tap] = place, count, 0
+        for index in rounding.ray_order[:count]:
+            ray, symbols = fit.rays[index], symbols_of(fit, index, rounding, scene)
             lift_ray(geometry, fit, ray)
-            symbols = rounding.rounded[rounded] if ray.origin == NEW else scene.rays[ray.origin]
+            anchors = anchored and rounding.anchor_place < 0
             if ray.origin != NEW:
-                _round_change(geometry, config, fit, ray, rounding, scene, symbols)
-            elif _round_new(geometry, config, fit, ray, rounding, scene, symbols, anchored and rounded == 0):
-                rounding.anchor = fit.delays[tap] if anchored and rounded == 0 else rounding.anchor
-                weight, rounded = weight + weight_of(symbols, scene.branches), rounded + 1
-            _adopt(geometry, config, fit, ray, rounding, scene, symbols)
+                _round_old(geometry, config, fit, ray, rounding, scene, symbols)
+            elif _round_new(geometry, config, fit, ray, rounding, scene, symbols, anchors) and anchors:
+                rounding.anchor, rounding.anchor_place = fit.delays[tap], place
+            take_decoded(geometry, config, ray, rounding, scene, symbols)
+            add_pattern(geometry, fit.residual, fit.pattern, ray.gain, -1.0)  # at the rounded angles already
+            rounding.sequence[place], place = index, place + 1
         close_tap(geometry, fit, tap)
-        rounding.counts[tap] = rounded - rounding.firsts[tap]
-        if fit.origins[tap] == NEW:
-            points = lattice_points(config.delay_extent, level_of(weight))
-            delay = delay_at(round((fit.delays[tap] - rounding.anchor) * points) % points, points)
-        else:
-            old = scene.taps[fit.origins[tap]]
-            old.nudge = _nudge(fit.delays[tap], old.delay, config.delay_extent, old.level - step, 1, _NUDGE_DEAD_ZONE)
-            delay = (old.delay + moved(old.nudge, config.delay_extent, old.level - step)) % CIRCLE
-        rounding.delays[tap], fit.delays[tap] = delay, delay / CIRCLE + rounding.anchor
-    arrange(fit, rounding, 0.0 if anchored else start - 1 / geometry.span, scene)
+        round_delay(config, fit.delays[tap], fit, tap, rounding, scene)
+    arrange(fit, rounding, scene)
+
+
+@inline
+def symbols_of(fit: Fit, index: int, rounding: Rounding, scene: Scene) -> Ray:
+    origin = fit.rays[index].origin
+    return rounding.rounded[index] if origin == NEW else scene.rays[origin]
 
 
 @inner
-def _want(fit: Fit, pols: int, rounding: Rounding, scene: Scene, have: Complex, turn: complex) -> None:
-    """rounding.wanted = what must be added to have·turn to reach fit.next_gain, in steps on the coded axes."""
-    size = 2 ** (-(scene.step + scene.step_change) / 8)
-    per_unit = size / rounding.unit
+def round_delay(config: Config, wanted: float, fit: Fit, tap: int, rounding: Rounding, scene: Scene) -> None:
+    """A tap's delay, once its rays are rounded, since they set its lattice."""
+    if fit.origins[tap] == NEW:
+        weight = 0
+        for index in rounding.sequence[rounding.firsts[tap] : rounding.firsts[tap] + rounding.counts[tap]]:
+            weight += weight_of(rounding.rounded[index], scene.branches) if rounding.rounded[index].keep else 0
+        points = lattice_points(config.delay_extent, level_of(weight))
+        delay = delay_at((round((wanted - rounding.anchor) * points) + rounding.offsets[tap]) % points, points)
+    else:
+        old = scene.taps[fit.origins[tap]]
+        level = old.level - scene.step - scene.step_change
+        old.nudge = _nudge(wanted, old.delay, config.delay_extent, level, 1, _NUDGE_DEAD_ZONE) + rounding.offsets[tap]
+        delay = (old.delay + moved(old.nudge, config.delay_extent, level)) % CIRCLE
+    rounding.delays[tap], fit.delays[tap] = delay, delay / CIRCLE + rounding.anchor
+
+
+@inner
+def want(
+    geometry: Geometry, config: Config, fit: Fit, rounding: Rounding, scene: Scene, symbols: Ray, old: bool
+) -> None:
+    """rounding.wanted = what the ray must add to its gains to reach fit.next_gain, in steps on the coded axes."""
+    step, wanted = scene.step + scene.step_change, rounding.wanted
+    size = 2 ** (-step / 8)
+    per_unit, turn = size / rounding.unit, complex(size)
+    if old and symbols.turn:
+        turn = cmath.rect(size, moved(symbols.turn, TURN_EXTENT, symbols.level - step) * RADIANS)
+    _take_gain(geometry, fit, scene, symbols, old, wanted)
     for branch in range(scene.branches):
-        rounding.wanted[branch] = fit.next_gain[branch] * per_unit - (have[branch] * (size * turn) if turn else 0)
-    rotate_all(scene, pols, 1, rounding.wanted)
+        wanted[branch] = wanted[branch] * per_unit - (symbols.gain[branch] * turn if old else 0)
+    rotate_all(scene, config.pols, 1, wanted)
+
+
+@inline
+def _take_gain(geometry: Geometry, fit: Fit, scene: Scene, symbols: Ray, old: bool, gain: Complex) -> None:
+    """fit.next_gain, at rest under the Doppler of `symbols`."""
+    if geometry.times > 1:
+        level = symbols.level - scene.step - scene.step_change
+        doppler = nudged_doppler(scene, symbols, level) if old else symbols.doppler
+        bring_to_rest(geometry, fit.next_gain, doppler / CIRCLE, gain)
+    else:
+        for branch in range(scene.branches):
+            gain[branch] = fit.next_gain[branch]
 
 
 @inner
-def _round_magnitudes(rounding: Rounding, branches: int, symbols: Ray, dead_zone: float) -> float:
+def round_magnitudes(rounding: Rounding, branches: int, symbols: Ray, dead_zone: float) -> float:
     """Gives the error that they remove, in steps squared."""
     gained = 0.0
     for branch in range(branches):
@@ -110,12 +150,11 @@ def _round_magnitudes(rounding: Rounding, branches: int, symbols: Ray, dead_zone
 
 
 @inner
-def _round_phases(rounding: Rounding, branches: int, symbols: Ray) -> None:
-    for branch in range(branches):
-        points = phase_points(symbols.magnitude[branch])
-        symbols.phase[branch] = (
-            round(cmath.phase(rounding.wanted[branch]) / (2 * math.pi) * points) % points if points else 0
-        )
+def round_phase(rounding: Rounding, branch: int, symbols: Ray) -> None:
+    points = phase_points(symbols.magnitude[branch])
+    symbols.phase[branch] = (
+        round(cmath.phase(rounding.wanted[branch]) / (2 * math.pi) * points) % points if points else 0
+    )
 
 
 @inner
@@ -130,29 +169,38 @@ def _round_new(
     anchors: bool,
 ) -> bool:
     """Magnitudes come first, since they set the angles' lattices. Gives whether the ray is kept."""
-    _want(fit, config.pols, rounding, scene, symbols.gain, 0j)
-    gained = _round_magnitudes(rounding, scene.branches, symbols, DEAD_ZONE)
+    symbols.doppler = round(np.float64(ray.doppler) * CIRCLE)
+    want(geometry, config, fit, rounding, scene, symbols, False)
+    gained = round_magnitudes(rounding, scene.branches, symbols, DEAD_ZONE)
     begin_ray(scene, symbols, 0)
     if gained < PRICE * ray_bits(geometry) / 2:
-        symbols.keep = 0
+        symbols.keep, ray.u, ray.v = 0, ray.u - np.rint(ray.u), ray.v - np.rint(ray.v)  # as `rdoq` may yet send it
         return False
-    level = level_of(weight_of(symbols, scene.branches))
-    symbols.u, symbols.v = _round_angle(ray.u, config.u_extent, level), _round_angle(ray.v, config.v_extent, level)
+    round_places(config, scene, ray, symbols)
     _aim(geometry, fit, symbols.u, symbols.v)
-    _want(fit, config.pols, rounding, scene, symbols.gain, 0j)
+    want(geometry, config, fit, rounding, scene, symbols, False)
     if anchors:
         first = 0
         while symbols.magnitude[first] == 0:
             first += 1
         rounding.unit *= cmath.rect(1.0, cmath.phase(rounding.wanted[first]))
-        _want(fit, config.pols, rounding, scene, symbols.gain, 0j)
-    _round_phases(rounding, scene.branches, symbols)
+        want(geometry, config, fit, rounding, scene, symbols, False)
+    for branch in range(scene.branches):
+        round_phase(rounding, branch, symbols)
     return True
 
 
+@inner
+def round_places(config: Config, scene: Scene, ray: FitRay, symbols: Ray) -> None:
+    """A new ray's angles and Doppler, on the lattices of its level."""
+    level = symbols.level - scene.step - scene.step_change
+    symbols.u = _round_angle(ray.u, lattice_points(config.u_extent, level))
+    symbols.v = _round_angle(ray.v, lattice_points(config.v_extent, level))
+    symbols.doppler = _round_angle(ray.doppler, doppler_points(scene, level)) if scene.horizon else 0
+
+
 @inline
-def _round_angle(angle: float, extent: int, level: int) -> int:
-    points = lattice_points(extent, level)
+def _round_angle(angle: float, points: int) -> int:
     return angle_at(angle_index(round(np.float64(angle) * CIRCLE), points), points)
 
 
@@ -171,33 +219,41 @@ def _nudge(wanted: float, have: int, extent: int, level: int, period: int, dead_
 
 
 @inner
-def _round_change(
+def _round_old(
     geometry: Geometry, config: Config, fit: Fit, ray: FitRay, rounding: Rounding, scene: Scene, symbols: Ray
 ) -> None:
     level = symbols.level - scene.step - scene.step_change
     symbols.keep = 1
     symbols.nudge_u = _nudge(ray.u, symbols.u, config.u_extent, level, 2, _NUDGE_DEAD_ZONE)
     symbols.nudge_v = _nudge(ray.v, symbols.v, config.v_extent, level, 2, _NUDGE_DEAD_ZONE)
+    extent = DOPPLER_EXTENTS[scene.horizon]
+    symbols.nudge_doppler = _nudge(ray.doppler, symbols.doppler, extent, level, 1, _NUDGE_DEAD_ZONE) if extent else 0
     u = symbols.u + moved(symbols.nudge_u, config.u_extent, level)
     _aim(geometry, fit, u, symbols.v + moved(symbols.nudge_v, config.v_extent, level))
+    _take_gain(geometry, fit, scene, symbols, True, rounding.wanted)
     match = 0j
     for branch in range(scene.branches):
-        match += fit.next_gain[branch] * symbols.gain[branch].conjugate()
+        match += rounding.wanted[branch] * symbols.gain[branch].conjugate()
     turns = cmath.phase(match / rounding.unit) / (2 * math.pi)
     symbols.turn = _nudge(turns, 0, TURN_EXTENT, level, 1, _TURN_DEAD_ZONE)
-    turn = cmath.rect(1.0, 2 * math.pi * moved(symbols.turn, TURN_EXTENT, level) / CIRCLE) if symbols.turn else 1 + 0j
-    _want(fit, config.pols, rounding, scene, symbols.gain, turn)
-    if _round_magnitudes(rounding, scene.branches, symbols, _CHANGE_DEAD_ZONE) < _LEAST_CHANGE:
-        for branch in range(scene.branches):
-            symbols.magnitude[branch] = 0
-    _round_phases(rounding, scene.branches, symbols)
+    round_change(geometry, config, fit, rounding, scene, symbols)
 
 
 @inner
-def _adopt(
-    geometry: Geometry, config: Config, fit: Fit, ray: FitRay, rounding: Rounding, scene: Scene, symbols: Ray
+def round_change(geometry: Geometry, config: Config, fit: Fit, rounding: Rounding, scene: Scene, symbols: Ray) -> None:
+    """What is added to an old ray's gains, after its turn."""
+    want(geometry, config, fit, rounding, scene, symbols, True)
+    worthless = round_magnitudes(rounding, scene.branches, symbols, _CHANGE_DEAD_ZONE) < _LEAST_CHANGE
+    for branch in range(scene.branches):
+        symbols.magnitude[branch] *= not worthless
+        round_phase(rounding, branch, symbols)
+
+
+@inner
+def take_decoded(
+    geometry: Geometry, config: Config, ray: FitRay, rounding: Rounding, scene: Scene, symbols: Ray
 ) -> None:
-    """The fit takes the ray as the decoder will have it. fit.pattern is at its rounded angles already."""
+    """`ray` becomes what the decoder will make of `symbols`."""
     decoded = rounding.decoded[0]
     if symbols.keep:
         rounding.decoded[0] = symbols
@@ -205,4 +261,5 @@ def _adopt(
         ray.u, ray.v = decoded.u / CIRCLE, decoded.v / CIRCLE
     for branch in range(scene.branches):
         ray.gain[branch] = decoded.gain[branch] * rounding.unit if symbols.keep else 0
-    add_pattern(geometry, fit.residual, fit.pattern, ray.gain, -1.0)
+    if geometry.times > 1:
+        set_in_motion(geometry, decoded.doppler / CIRCLE, ray.gain)

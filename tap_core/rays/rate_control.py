@@ -6,11 +6,12 @@ from tap_core.delays.view import View
 from tap_core.format.changes import MAX_STEP
 from tap_core.format.coder import Coder, finish
 from tap_core.format.config import Config
-from tap_core.format.scene import UPDATE, copy_scene
+from tap_core.format.scene import PLAIN, UPDATE, copy_scene
 from tap_core.format.syntax import code_scene, scale_points
 from tap_core.rays.fit import copy_fit, correlate, residual_energy
-from tap_core.rays.goal import FINEST, Goal, aim_of, clean_error, parameter_count
+from tap_core.rays.goal import FINEST, PRICE, Goal, aim_of, clean_error, parameter_count
 from tap_core.rays.quantise import quantise
+from tap_core.rays.rdoq import optimise_symbols
 from tap_core.rays.scratch import Scratch
 from tap_core.simd.jit import inner
 
@@ -19,6 +20,12 @@ _FORMULA_SHARE = 0.4
 """The share of the target that rounding gets where the error is too small to measure."""
 _BITS_AN_OCTAVE = 0.7
 """What one parameter saves when the step doubles. Many are zero already."""
+_BUDGET_STEPS, _TARGET_STEPS = (0.8, 0.94, 0.68, 0.87, 1.04, 0.74), (1.06, 1.0, 1.12, 0.96, 1.03, 1.09)
+"""The steps that `rdoq` tries, as multiples of the one that suits plain rounding."""
+_BUDGET_PRICE = 0.6
+"""Under a budget most symbols are small, and a bit is worth only this share of the usual price."""
+_UPKEEP_BITS = -0.7
+"""Under a budget, a ray that tracking holds is worth more to later reports than it costs them."""
 
 
 @inner
@@ -37,12 +44,9 @@ def search_step(
         step = math.sqrt(max(_FORMULA_SHARE * 12 * goal.target / parameters, goal.gain_noise))
     too_fine, too_coarse, improved, good = 0.0, math.inf, False, False
     for trial in range(1, _MOST_TRIALS):
-        error, scale_margin, step = _try_step(view, config, scratch, coder, norm, step)
-        length = finish(coder)
-        fits = 8 * length <= budget
-        if fits and _beats(error, length, goal, aim):
-            copy_scene(scratch.draft, scratch.chosen)
-            goal.error, goal.length, goal.step, goal.scale_margin, improved = error, length, step, scale_margin, True
+        step = _round(view, config, scratch, norm, step)
+        error, length, won = _submit(view, config, scratch, coder, norm, step)
+        fits, improved = 8 * length <= budget, improved or won
         if by_formula and fits:
             break
         too_fine, too_coarse = (too_fine, step) if fits and error > wanted else (step, too_coarse)
@@ -66,14 +70,50 @@ def search_step(
         if not too_fine < step < too_coarse:
             step = math.sqrt(too_fine * too_coarse)
     goal.out_of_bits &= goal.error > aim
+    if goal.rdoq_steps and not by_formula and (goal.out_of_bits or goal.error <= aim):
+        improved |= _optimise(view, config, scratch, coder, norm, too_coarse if too_coarse < math.inf else step)
     return improved
 
 
 @inner
-def _try_step(
+def _optimise(view: View, config: Config, scratch: Scratch, coder: Coder, norm: float, step: float) -> bool:
+    """Try steps around this one with their symbols optimised, and give whether any beat `scratch.chosen`."""
+    goal, ledger, improved = scratch.goal, scratch.ledger, False
+    ledger.max_bits, ledger.max_residual = goal.max_bits // 8 * 8 if goal.out_of_bits else math.inf, math.inf
+    ledger.upkeep_bits = _UPKEEP_BITS * (scratch.base.kind != PLAIN and goal.out_of_bits)
+    ledger.price = PRICE * step * step * (_BUDGET_PRICE if goal.out_of_bits else 1.0)
+    work = (scratch.fit.ray_count**2 + 1) * (view.geometry.gains + 3)
+    for trial in range(min(goal.rdoq_steps, goal.rdoq_work // work, len(_BUDGET_STEPS))):
+        tried = _round(
+            view, config, scratch, norm, step * (_BUDGET_STEPS if goal.out_of_bits else _TARGET_STEPS)[trial]
+        )
+        if not goal.out_of_bits:
+            residual, scale = residual_energy(view, scratch.trial), scratch.draft.scale
+            ledger.max_residual = residual + 0.999 * aim_of(goal) - _write(view, config, scratch, coder, norm, tried)[0]
+            scratch.draft.scale = scale
+        optimise_symbols(view, config, scratch, coder)
+        improved |= _submit(view, config, scratch, coder, norm, tried)[2]
+    return improved
+
+
+@inner
+def _submit(
     view: View, config: Config, scratch: Scratch, coder: Coder, norm: float, step: float
-) -> tuple[float, float, float]:
-    """Write the report for a step. Gives its error, its scale margin, and the nearest step that it could have."""
+) -> tuple[float, int, bool]:
+    """Write the draft, and choose it if it is the best so far. Gives its error and length, and whether it was."""
+    goal = scratch.goal
+    error, scale_margin = _write(view, config, scratch, coder, norm, step)
+    length = finish(coder)
+    won = (8 * length <= goal.max_bits or not goal.max_bits) and _beats(error, length, goal, aim_of(goal))
+    if won:
+        copy_scene(scratch.draft, scratch.chosen)
+        goal.error, goal.length, goal.step, goal.scale_margin = error, length, step, scale_margin
+    return error, length, won
+
+
+@inner
+def _round(view: View, config: Config, scratch: Scratch, norm: float, step: float) -> float:
+    """Round the fit into the draft. Gives the nearest step that it could have."""
     draft, rounding, trial = scratch.draft, scratch.rounding, scratch.trial
     copy_scene(scratch.base, draft)
     rounding.unit = step
@@ -83,6 +123,13 @@ def _try_step(
         draft.step_change, step = index - draft.step, unit * 2 ** (index / 8)
     copy_fit(view.geometry, scratch.fit, trial)
     quantise(view, config, trial, rounding, draft)
+    return step
+
+
+@inner
+def _write(view: View, config: Config, scratch: Scratch, coder: Coder, norm: float, step: float) -> tuple[float, float]:
+    """Write the draft. Gives its error and its scale margin."""
+    draft, trial = scratch.draft, scratch.trial
     residual = residual_energy(view, trial)
     scaled = draft.kind != UPDATE and draft.ray_count > 0 and not draft.layers
     if scaled:
@@ -97,11 +144,8 @@ def _try_step(
         # Counting the worst that rounding the scale can do keeps every choice free of the input's own scale.
         worst = (1 - residual) * (2 ** (0.5 / scale_points(draft)) - 1) ** 2
         residual, scale_margin = residual + worst, worst - (1 - residual) * (draft.scale / exact - 1) ** 2
-    return (
-        clean_error(scratch.goal, residual, parameter_count(view.geometry, draft.tap_count, draft.ray_count)),
-        scale_margin,
-        step,
-    )
+    parameters = parameter_count(view.geometry, draft.tap_count, draft.ray_count)
+    return clean_error(scratch.goal, residual, parameters), scale_margin
 
 
 @inner

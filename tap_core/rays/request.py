@@ -17,6 +17,10 @@ class Search(NamedTuple):
     """A further step is tried only if it promises to save this much."""
     polishes: int
     """Times that rays are added beyond what pays, and pruned again."""
+    rdoq_steps: int = 0
+    """Steps at which each fit's symbols are optimised by their real bits: see `rdoq`."""
+    rdoq_work: int = 0
+    """Fewer are tried, or none, where they would exceed this many times rays² · (gains + 3)."""
 
 
 class Request(NamedTuple):
@@ -28,6 +32,8 @@ class Request(NamedTuple):
     kind: int
     layers: int
     counter: int
+    horizon: int
+    sinr: int
     last_step: float
     last_error: float
 

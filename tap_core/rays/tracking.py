@@ -8,9 +8,12 @@ from tap_core.format.config import Config
 from tap_core.format.lattices import TURN_EXTENT, lattice_points
 from tap_core.format.scene import CIRCLE, UPDATE, Scene, coast, common_level, copy_scene
 from tap_core.rays.fit import Fit, add_tap, correlate, mix_in
+from tap_core.rays.motion import set_in_motion
 from tap_core.simd.jit import inner
 
 _WIDEST_JUMP_BINS = 16
+_LONGEST_GAP = 4
+"""In horizons, between two reports."""
 _DEAD_ZONE = 1.5
 """A shared shift or turn of fewer lattice points than this is left to the rays."""
 
@@ -23,8 +26,10 @@ def load_scene(geometry: Geometry, scene: Scene, unit: float, fit: Fit) -> None:
     for index in range(scene.old_rays):
         ray, known = fit.rays[index], scene.rays[index]
         ray.u, ray.v, ray.tap, ray.origin = known.u / CIRCLE, known.v / CIRCLE, known.tap, index
-        for branch in range(geometry.branches):
+        for branch in range(geometry.gains):
             ray.gain[branch] = known.gain[branch] * unit
+        if geometry.times > 1:
+            set_in_motion(geometry, known.doppler / CIRCLE, ray.gain)
         mix_in(geometry, fit, ray, 1.0)
 
 
@@ -58,21 +63,41 @@ def _find_shift(view: View, fit: Fit) -> float:
 @inner
 def resume(view: View, config: Config, memory: Scene, unit: float, scene: Scene, fit: Fit) -> None:
     """Coast `memory` into `scene`, with the shift and turn that best fit the snapshot, and load it into `fit`."""
-    copy_scene(memory, scene)
-    scene.shift = scene.turn = 0
-    coast(config, scene)
-    load_scene(view.geometry, scene, unit, fit)
+    elapsed = _find_elapsed(view, config, memory, unit, scene, fit) if memory.horizon else 0
+    _load_coasted(view, config, memory, (0, 0, elapsed), unit, scene, fit)
     level = common_level(scene)
     points = lattice_points(config.delay_extent, level)
     shift = _on_lattice(_find_shift(view, fit), points)
     turns = cmath.phase(correlate(view, fit, shift / points, 0.0)[0]) / (2 * math.pi)
     turn = _on_lattice(turns, lattice_points(TURN_EXTENT, level))
     if shift or turn:
-        copy_scene(memory, scene)
-        scene.shift, scene.turn = shift, turn
-        coast(config, scene)
-        load_scene(view.geometry, scene, unit, fit)
+        _load_coasted(view, config, memory, (shift, turn, elapsed), unit, scene, fit)
     scene.kind = UPDATE
+
+
+@inner
+def _load_coasted(
+    view: View, config: Config, memory: Scene, common: tuple[int, int, int], unit: float, scene: Scene, fit: Fit
+) -> None:
+    copy_scene(memory, scene)
+    scene.shift, scene.turn, scene.elapsed = common
+    coast(config, scene)
+    load_scene(view.geometry, scene, unit, fit)
+
+
+@inner
+def _find_elapsed(view: View, config: Config, memory: Scene, unit: float, scene: Scene, fit: Fit) -> int:
+    """The intervals since the last report, by which the rays' Dopplers best foretell the snapshot.
+
+    It is sought only in the first update. From then on the rays' spins have learned what it leaves.
+    """
+    best, elapsed = 0.0, memory.last_elapsed
+    for count in range(_LONGEST_GAP * (memory.horizon + 1) + 1 if memory.age == 1 else 0):
+        _load_coasted(view, config, memory, (0, 0, count), unit, scene, fit)
+        match = abs(correlate(view, fit, 0.0, 0.0)[0])
+        if match > best:
+            best, elapsed = match, count
+    return elapsed
 
 
 @inner

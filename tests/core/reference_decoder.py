@@ -214,6 +214,8 @@ class Ray:
     turn: int = 0
     nudge_u: int = 0
     nudge_v: int = 0
+    doppler: int = 0
+    nudge_doppler: int = 0
     last_turn: int = 0
     last_change: int = 0
     kept: bool = True
@@ -229,6 +231,9 @@ class Scene:
     age: int = 0
     last_shift: int = 0
     last_turn: int = 0
+    horizon: int = 0
+    elapsed: int = 0
+    sinr_db: list | None = None
     taps: list = field(default_factory=list)
     rays: list = field(default_factory=list)
     rotations: list = field(default_factory=list)
@@ -254,11 +259,15 @@ class ReferenceDecoder:
         self.span = (self.indices[-1] - self.indices[0]) // self.stride + 1
         self.DELAY, self.U, self.V = extent_of(self.span), extent_of(link.cols), extent_of(link.rows)
         self.ports = link.ports
+        narrow = report_format > 1 and math.floor(link.spacing_hz) * self.stride * self.span < 30_000_000
+        self.precoder_set = "narrow precoder" if narrow else "precoder"
+        self.later = 0
         self.tracked = self.last_tracked = None
         self.digest, self.counters, self.pieces = 0, [0], []
 
-    def decode(self, payload, subcarriers=None):
+    def decode(self, payload, subcarriers=None, later=0):
         """[rx or layer, port, subcarrier]"""
+        self.later = later
         self.read(payload)
         return self.rebuild(self.indices if subcarriers is None else subcarriers)
 
@@ -280,7 +289,7 @@ class ReferenceDecoder:
         refuse_if(scene is None, "there is no scene to change")
         refuse_if(scene.layers > min(self.rx, self.pols * self.rows * self.cols), "too many layers")
         self.symbols = symbols = self.symbols_of(payload, edges[column], edges[column + 1] - 1)
-        symbols.start(PRIORS[self.format]["precoder" if scene.layers else "channel"])
+        symbols.start(PRIORS[self.format][self.precoder_set if scene.layers else "channel"])
 
         if not plain:
             counter = symbols.uniform(16)
@@ -324,6 +333,8 @@ class ReferenceDecoder:
 
     def read_scene(self):
         scene, symbols, old_rays = self.scene, self.symbols, list(self.scene.rays)
+        if self.format > 1:
+            self.read_sinr_and_horizon()
         if self.update:
             self.read_changes()
         elif scene.layers == 0 or (scene.layers < self.rx and symbols.decide(3, at("FLAGS", 0))):
@@ -347,11 +358,24 @@ class ReferenceDecoder:
                 ray.gain = ray.gain * extension.gain[:, 0].repeat(self.branches // scene.streams)
         symbols.finish()
         self.apply()
-        scene.held.taps = [*self.ray_taps(), *((delay, X.reshape(scene.streams, -1)) for delay, X in remainder)]
+        scene.held.taps = [
+            *self.ray_taps(moving=not remainder),
+            *((delay, X.reshape(scene.streams, -1)) for delay, X in remainder),
+        ]
         scene.held.anchor = remainder[0][0] if remainder else scene.taps[0].delay if scene.taps else 0
         scene.gone = bool(remainder) and not scene.rays and not scene.layers
         if remainder:
             self.check_loudness()
+
+    def read_sinr_and_horizon(self):
+        scene, symbols = self.scene, self.symbols
+        if scene.sinr_db if self.update else scene.layers and symbols.decide(0, at("HAS_SINR", 0)):
+            code = symbols.uniform(32 * 8 ** (scene.layers - 1))
+            drops = [(code >> (2 + 3 * layer)) % 8 for layer in range(1, scene.layers)]
+            scene.sinr_db = [1.5 * (code % 32 - sum(drops[:layer])) - 11 for layer in range(scene.layers)]
+        if not self.update:
+            scene.horizon = symbols.number(at("HORIZON", 0))
+            refuse_if(scene.horizon > 15, "the horizon is too long")
 
     def read_extension(self, place):
         extension = SECOND_PAGE.Extension(
@@ -421,6 +445,7 @@ class ReferenceDecoder:
                 earlier = scene.rays[max(index - 48, 0) : index]
                 ray.u = self.read_angle(ray, earlier, "u")
                 ray.v = self.read_angle(ray, earlier, "v")
+                ray.doppler = self.read_doppler(ray, earlier[-16:]) if scene.horizon else 0
                 self.read_phases(ray, anchored and index == 0)
 
     def read_delay(self, n, after, last, level, i, count):
@@ -486,7 +511,19 @@ class ReferenceDecoder:
     def read_angle(self, ray, earlier, axis):
         extent, elements = (self.U, self.cols) if axis == "u" else (self.V, self.rows)
         n, bins = points(extent, ray.level - self.scene.step), min(8 * elements, 512)
-        density = self.density(ray, earlier, axis, bins)
+        return self.read_cell(n, bins, self.density(ray, earlier, axis, bins))
+
+    def read_doppler(self, ray, earlier):
+        def peak(height, centre):
+            return height // (12 + np.minimum((np.arange(64) - centre) % 64, (centre - np.arange(64)) % 64) ** 2)
+
+        density = 256 + peak(40000, 32)
+        for e in earlier:
+            density += peak(60000 if e.tap is ray.tap else 30000, ((e.doppler + CIRCLE // 2) % CIRCLE * 64) >> 32)
+        n = points(extent_of(self.scene.horizon + 1), ray.level - self.scene.step) | 1
+        return self.read_cell(n, 64, density.tolist())
+
+    def read_cell(self, n, bins, density):
         lo, hi, below, above = 0, n, 0, 256 * sum(density)
         while hi - lo > 1 and (hi - lo) * bins > n:
             mid = (lo + hi) >> 1
@@ -564,11 +601,16 @@ class ReferenceDecoder:
         refuse_if(abs(scene.step + change) > 160, "the step is out of range")
         shift = symbols.signed(at("COMMON_SHIFT", history(scene.last_shift)))
         turn = symbols.signed(at("COMMON_TURN", history(scene.last_turn)))
+        if scene.horizon and not symbols.decide(int(scene.age > 1), at("ELAPSED", 0)):
+            scene.elapsed = symbols.number(at("ELAPSED", 1))
+            refuse_if(scene.elapsed > 64, "too much time has passed")
         common = max([0] + [tap.level - scene.step + 4 for tap in scene.taps])
         for tap in scene.taps:
             tap.delay = (tap.delay + moved(shift, self.DELAY, common)) % CIRCLE
         for ray in scene.rays:
-            ray.gain = ray.gain * cis((ray.spin + moved(turn, TURN, common)) % CIRCLE / CIRCLE)
+            ray.gain = ray.gain * cis(
+                (ray.spin + ray.doppler * scene.elapsed + moved(turn, TURN, common)) % CIRCLE / CIRCLE
+            )
         scene.step, scene.last_shift, scene.last_turn = scene.step + change, abs(shift), abs(turn)
 
         turning, nudging, changing = 64, 32, 64
@@ -588,6 +630,8 @@ class ReferenceDecoder:
             contexts = at("NUDGE_BY_LEVEL", 8 + s), at("NUDGE_BY_HABIT", habit(nudging))
             ray.nudge_u = symbols.signed(*contexts) if self.cols > 1 else 0
             ray.nudge_v = symbols.signed(*contexts) if self.rows > 1 else 0
+            if scene.horizon:
+                ray.nudge_doppler = symbols.signed(at("NUDGE_OF_DOPPLER", s), contexts[1])
             changed = symbols.decide(
                 min(abs(ray.turn), 3),
                 at("CHANGE_BY_LEVEL", 2 * s + (self.branches > 1)),
@@ -621,6 +665,8 @@ class ReferenceDecoder:
             level, weight = ray.level - scene.step, weight_of(ray.m)
             ray.u = (ray.u + moved(ray.nudge_u, self.U, level) + CIRCLE) % (2 * CIRCLE) - CIRCLE
             ray.v = (ray.v + moved(ray.nudge_v, self.V, level) + CIRCLE) % (2 * CIRCLE) - CIRCLE
+            nudged = ray.doppler + moved(ray.nudge_doppler, extent_of(scene.horizon + 1), level)
+            ray.doppler = (nudged + CIRCLE) % (2 * CIRCLE) - CIRCLE
             t = moved(ray.turn, TURN, level)
             ray.spin = (ray.spin + (int64(t * G[clamp(ray.age - 1, 0, 3)]) >> 4)) % CIRCLE
             coded = self.unrotate(list(map(polar, ray.m, ray.p)))
@@ -661,12 +707,13 @@ class ReferenceDecoder:
             taps.append((after, np.fft.ifft2(B, norm="forward")))
         return taps
 
-    def ray_taps(self):
+    def ray_taps(self, moving):
         """Each ray's delay and X[stream, port]."""
         scene = self.scene
         row, col = np.arange(self.rows)[:, None] - (self.rows - 1) / 2, np.arange(self.cols) - (self.cols - 1) / 2
         for ray in scene.rays:
             X = scene.scale * ray.gain[:, None, None] * cis((ray.u * col + ray.v * row) / CIRCLE)
+            X = X * cis(moving * ray.doppler * (self.later - scene.horizon / 2) / CIRCLE)
             yield ray.tap.delay, X.reshape(scene.streams, -1)
 
     def positions(self, subcarriers):

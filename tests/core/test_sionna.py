@@ -111,6 +111,23 @@ def test_prediction_makes_up_for_delay():
     assert (predicted < late - 6).all()
 
 
+def test_a_report_with_a_horizon_does_not_age():
+    h = channel(batch=1, rx=2, tx=1, steps=28, doppler=0.05)
+    held, moved = (
+        nmse_db(h[..., -4:, :], CSIFeedback(GRID, ARRAY, report_period=4, window=6, **more)(h)[..., -4:, :])
+        for more in ({}, {"horizon": 1})
+    )
+    assert moved.max() < -18 < -15 < held.min()
+
+
+def test_each_ue_chooses_its_rank_for_its_own_noise():
+    h, block = channel(batch=1, rx=2, tx=1), CSIFeedback(GRID, ARRAY, layers="auto", max_bits=256)
+    h_hat = block(h, data_no=np.array([[[1e-6], [1e-12]]]))
+    assert block.layers.ravel().tolist() == [1, 2]
+    assert np.isfinite(block.sinr_db).sum(axis=-1).ravel().tolist() == [1, 2]
+    assert np.isfinite(zero_forced(h, h_hat)).all()
+
+
 def test_a_new_drop_needs_a_reset_only_if_the_block_remembers():
     h, plain, tracked = channel(), CSIFeedback(GRID), CSIFeedback(GRID, track=True)
     plain(h), tracked(h)

@@ -17,25 +17,33 @@ from tap_core.link import Link
 from tap_core.simd.records import blank
 
 KERNEL_KNOTS = (0, 1, 2, 4, 8, 16, 32)
+SETS = (*PURPOSES, "narrow precoder")
+"""The last takes the place of "precoder" where the band resolves few delays. Format 1 has no such set."""
+_NARROW_HZ = 30_000_000
 _RATE = 100
 
 
 class Priors(NamedTuple):
     weights: Ints
-    """[purpose, row, column]: logits in units of 2^−8."""
+    """[set, row, column]: logits in units of 2^−8."""
     kernels: Ints
-    """[purpose, kind, knot]: what an earlier ray adds to the density of an angle near its own."""
+    """[set, kind, knot]: what an earlier ray adds to the density of an angle near its own."""
 
 
 @cache
 def shipped_priors(report_format: int = FORMAT) -> Priors:
     """Contexts that came with later formats are zero."""
     stored = json.loads(files(__name__).joinpath(f"{report_format}.json").read_text(encoding="utf-8"))
+    sets = [stored.get(name, stored["precoder"]) for name in SETS]
     weights = [
-        [row for name, rows in ROW_COUNTS.items() for row in stored[purpose].get(name, [[0] * COLUMNS] * rows)]
-        for purpose in PURPOSES
+        [row for name, rows in ROW_COUNTS.items() for row in each.get(name, [[0] * COLUMNS] * rows)] for each in sets
     ]
-    return Priors(np.array(weights), np.array([stored[purpose]["KERNELS"] for purpose in PURPOSES]))
+    return Priors(np.array(weights), np.array([each["KERNELS"] for each in sets]))
+
+
+def sets_of(link: Link) -> list[int]:
+    """Its set for each purpose."""
+    return [0, 1 + (int(link.spacing_hz) * link.stride * link.span < _NARROW_HZ)]
 
 
 @cache
@@ -51,6 +59,7 @@ def config_of(link: Link, report_format: int = FORMAT) -> Config:
 
 
 def make_config(link: Link, priors: Priors, report_format: int = FORMAT) -> Config:
+    priors = Priors(*(table[sets_of(link)] for table in priors))
     kernels = [_kernel(priors.kernels[:, :U_KINDS], link.cols), _kernel(priors.kernels[:, U_KINDS:], link.rows)]
     return blank(
         Config,

@@ -21,6 +21,7 @@ PANEL = {"subcarriers": 48, "spacing_hz": 1.44e6, "rx": 2, "pols": 2, "rows": 2,
 LINE = {"subcarriers": [*range(-40, -4, 2), *range(6, 42, 2)], "spacing_hz": 625e3, "cols": 8}
 LONE = {"subcarriers": 13, "spacing_hz": 2e6, "cols": 1}
 TALL = {"subcarriers": 24, "spacing_hz": 3e6, "rx": 4, "rows": 4, "cols": 2}
+NARROW = {"subcarriers": 24, "spacing_hz": 180e3, "rx": 2, "pols": 2, "cols": 4}
 CASES = {
     "panel": (PANEL, {}),
     "line with a gap": (LINE, {"target_nmse_db": -30}),
@@ -35,6 +36,9 @@ CASES = {
     "tracked": (PANEL, {"track": True}),
     "tracked line": (LINE, {"track": True}),
     "tracked layer": (PANEL, {"track": True, "layers": 1, "max_bits": 160}),
+    "horizon": (PANEL, {"horizon": 3, "max_bits": 400}),
+    "tracked horizon": (LINE, {"track": True, "horizon": 2, "target_nmse_db": -15}),
+    "tracked rank": (NARROW, {"track": True, "layers": "auto", "max_bits": 120}),
     "paper": (LINE, {"method": "paper", "max_taps": 4, "amplitude_bits": 5}),
 }
 WIFI = {"subcarriers": [*range(-58, -1), *range(2, 59)], "spacing_hz": 312.5e3, "rx": 2, "cols": 4}
@@ -56,11 +60,13 @@ def committed(verdict):
 
 def payloads(link, options):
     paths = PathSet.load(files("tap_services") / "data" / "rt_inf.npz")
-    steps = 20 if options.get("track") else 1
+    steps = 20 if options.get("track") else 4 if options.get("horizon") else 1
     window = paths.cfr(link, 3, np.arange(steps) * 5e-3, speed_kmh=10, imperfect_timing=True)
     rng = np.random.default_rng(0)
     jitter = rng.random((steps, 1)) + np.outer(rng.normal(0, 3e-9, steps), link.frequencies_hz)
     encoder = Encoder(link, **options)
+    if options.get("horizon"):
+        return [bytes(encoder.encode(window[end - 4 : end], 0)) for end in range(4, steps + 1, 3)]
     return [bytes(encoder.encode(h[None], 0)) for h in window * np.exp(2j * np.pi * jitter)[:, None, None]]
 
 
