@@ -154,7 +154,7 @@ def _descend(job: Job, h: Complex, rays: _Rays, least: float, weights: Weights |
     for turn in range(_MOST_FITS):
         left = weights.apply(h - rays.h) if weights else h - rays.h
         level = max(broad_level(delay_profile(link, left), link.rx * link.ports), least, _weakest(job, h))
-        if level > _SETTLED * rays.level and (turn or not weights):
+        if (level > _SETTLED * rays.level and (turn or not weights)) or not mean_power(left):
             break
         level = max(level, rays.level / _LARGEST_STEP) if weights and len(weights.of_directions) else level
         rays = _fit(job, rays.h + left if weights else h, level)

@@ -172,6 +172,25 @@ def test_prediction_beams_and_tracking_stand_coloured_noise_too(channels, kind):
         assert bits[-1] < 0.7 * bits[0]
 
 
+def degenerate(link, rng):
+    """A few entries, tones, ports or delays, flat or random, and nothing or almost nothing elsewhere."""
+    shape = (rng.choice([1, 2, 5]), *link.shape)
+    values = rng.normal(size=(*shape, 2)) @ [1, 1j] if rng.random() < 0.7 else np.ones(shape)
+    for axis, size in enumerate(shape[1:], 1):
+        values = values * np.expand_dims(rng.permutation(size) < rng.choice([1, 2, size]), tuple({0, 1, 2, 3} - {axis}))
+    values = np.fft.fft(values) if rng.random() < 0.3 else values
+    return values + rng.choice([0, 1e-12, 1e-4]) * rng.normal(size=shape)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("link", [Link(24, 1e5, cols=4), Link(40, 1e5, cols=1), NARROW], ids=["small", "one port", "narrow"])
+def test_channels_that_are_mostly_zero_are_coded_or_reported_as_missed(link):
+    for seed in range(40):
+        window = degenerate(link, rng := np.random.default_rng(seed))
+        report, error = send(link, window, window[-1], ahead=int(len(window) > 1 and rng.random() < 0.3))
+        assert np.isfinite([report.nmse_db, report.snr_db, error]).all()
+
+
 def test_a_batch_looks_as_closely_as_a_single_encode(channels):
     h = unit(channels.traced(NR, 2))
     windows = np.stack([h + noise(kind, h.shape, 10, 0) for kind in get_args(NoiseKind)]).astype(np.complex64)
