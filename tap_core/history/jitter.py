@@ -5,7 +5,8 @@ import scipy.fft
 
 from tap_core.arrays import Complex
 from tap_core.link import Link
-from tap_core.simd.power import mean_power
+from tap_core.simd.jit import kernel
+from tap_core.simd.power import mean_powers
 
 _OVERSAMPLING = 4
 _LEAST_COHERENCE = 0.5
@@ -26,7 +27,7 @@ def _corrections(link: Link, window: Complex, noise: float) -> Complex | None:
 
     The newest snapshot has unit mean power, of which `noise` is noise.
     """
-    products = (window[1:] * window[:-1].conj()).mean(axis=1)
+    products = _products(window)
     size = scipy.fft.next_fast_len(_OVERSAMPLING * link.span)
     spread = np.zeros((len(products), size), np.complex64)
     spread[:, link.positions] = products
@@ -36,7 +37,7 @@ def _corrections(link: Link, window: Complex, noise: float) -> Complex | None:
     shifts = (peaks + 0.5 * (late - early) / np.maximum(2 * peak - early - late, 1e-20)) / size
     ramps = np.exp(2j * np.pi * np.outer(shifts, link.positions))
 
-    powers = np.maximum(np.array([mean_power(snapshot) for snapshot in window]) - noise, 1e-3)
+    powers = np.maximum(mean_powers(window) - noise, 1e-3)
     signal = np.sqrt(powers[1:] * powers[:-1]).mean()
     matches, unshifted = (products * ramps).mean(axis=1) / signal, products.mean(axis=1) / signal
     coherence = np.abs(matches).mean()
@@ -50,3 +51,16 @@ def _corrections(link: Link, window: Complex, noise: float) -> Complex | None:
     steps = np.ones((len(window), link.subcarriers), complex)
     steps[:-1] = (ramps.conj() if timing else 1) * (np.exp(1j * np.angle(matches))[:, None] if phase else 1)
     return np.asarray(np.cumprod(steps[::-1], axis=0)[::-1, None], np.complex64)
+
+
+@kernel
+def _products(window: Complex) -> Complex:
+    """[time, subcarrier]: each snapshot times the conjugate of the one before, averaged over the antennas."""
+    count, antennas, tones = window.shape
+    products = np.zeros((count - 1, tones), np.complex64)
+    for time in range(count - 1):
+        for antenna in range(antennas):
+            later, earlier, sums = window[time + 1, antenna], window[time, antenna], products[time]
+            for tone in range(tones):
+                sums[tone] += later[tone] * earlier[tone].conjugate() * np.float32(1 / antennas)
+    return products
