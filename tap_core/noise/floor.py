@@ -175,7 +175,8 @@ def _features(profile: Floats, antennas: int) -> tuple[Floats, Floats, float, in
     spread = math.sqrt(min(2 / width, 1) / antennas)
     smoothed = scipy.ndimage.convolve1d(profile, np.full(width, 1 / width), mode="wrap") + 1e-30
     # An opening follows the dips of a noisy level, which lie about one standard deviation low.
-    broad = scipy.ndimage.grey_opening(smoothed, narrowest, mode="wrap") * (1 + spread)
+    eroded = scipy.ndimage.minimum_filter1d(smoothed, narrowest, mode="wrap")
+    broad = scipy.ndimage.maximum_filter1d(eroded, narrowest, mode="wrap", origin=narrowest % 2 - 1) * (1 + spread)
     return smoothed, broad, spread, width, narrowest
 
 

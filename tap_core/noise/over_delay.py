@@ -39,7 +39,8 @@ def bin_count(link: Link) -> int:
 
 def stretch_levels(profile: Floats) -> list[float]:
     """The means of a few equal stretches of it, lowest first."""
-    return sorted(stretch.mean() for stretch in np.array_split(profile, _STRETCHES))
+    edges = np.arange(_STRETCHES + 1) * len(profile) // _STRETCHES
+    return sorted((np.add.reduceat(profile, edges[:-1]) / np.diff(edges)).tolist())
 
 
 @lru_cache(maxsize=32)
