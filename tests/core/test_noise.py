@@ -183,7 +183,9 @@ def degenerate(link, rng):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("link", [Link(24, 1e5, cols=4), Link(40, 1e5, cols=1), NARROW], ids=["small", "one port", "narrow"])
+@pytest.mark.parametrize(
+    "link", [Link(24, 1e5, cols=4), Link(40, 1e5, cols=1), NARROW], ids=["small", "one port", "narrow"]
+)
 def test_channels_that_are_mostly_zero_are_coded_or_reported_as_missed(link):
     for seed in range(40):
         window = degenerate(link, rng := np.random.default_rng(seed))
