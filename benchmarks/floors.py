@@ -132,8 +132,8 @@ def inputs():
 
 def reasons():
     """Where the time goes in the rows that are far above their floors, in milliseconds."""
-    least, uneven, small = Link(12, 1e6, cols=1), LINKS["120 uneven × 32"], LINKS["51 × 16 × 2"]
-    one_path, scattered = np.ones((1, *least.shape), np.complex64), traced(uneven)
+    least, small = Link(12, 1e6, cols=1), LINKS["51 × 16 × 2"]
+    one_path = np.ones((1, *least.shape), np.complex64)
     rows = np.ascontiguousarray(traced(small)[:, 0:1])
     dense = Encoder(NR).encode(white_noise(), 0)
     primes = LINKS["1021 × 35 (primes)"]
@@ -142,9 +142,6 @@ def reasons():
     calls = {
         "The least encode: one path, 12 tones, one antenna, no noise": partial(Encoder(least).encode, one_path, 0),
         "The least decode: the same": partial(Decoder(least).decode, Encoder(least).encode(one_path, 0)),
-        "120 uneven × 32, with `noise_var` given": partial(
-            Encoder(uneven).encode, noisy(scattered, 20), np.mean(abs(scattered.astype(complex)) ** 2) / 100
-        ),
         "One of the four or more encodes behind a layer on 51 × 16 × 2": partial(
             Encoder(Link(51, 360e3, pols=2, rows=2, cols=4), max_bits=256).encode, rows, 0
         ),
