@@ -150,6 +150,25 @@ def test_prediction_is_as_good_as_on_an_ideal_array(channels):
     assert np.all(np.mean(found[1::2], axis=0) - np.mean(found[::2], axis=0) < [1, np.log(1.3)])
 
 
+@pytest.mark.parametrize("radio", [RADIO, RADIOS["dead"]], ids=["coupled", "dead"])
+def test_one_report_holds_over_a_horizon(channels, radio):
+    found = []
+    for ue in range(4):
+        h = channels.traced(PLAIN, ue, steps=9, kmh=10)
+        for link, seen in ((PLAIN, h), (radio.link, radio(h))):
+            report = Encoder(link, horizon=2, target_nmse_db=-15).encode(channels.noisy(seen[:6], 25, ue), ahead=1)
+            rebuilt = np.array([Decoder(link).decode(bytes(report), later=later) for later in range(3)])
+            found.append((quality.nmse_db(seen[6:], rebuilt), np.log(report.bits)))
+    assert np.all(np.mean(found[1::2], axis=0) - np.mean(found[::2], axis=0) < [1, np.log(1.3)])
+
+
+def test_a_dead_port_that_comes_back_is_a_miss(channels):
+    seen = RADIO(channels.traced(PLAIN, 0))
+    report, rebuilt = there_and_back(RADIOS["dead"].link, seen, 0)
+    assert not report.target_met
+    assert report.nmse_db == pytest.approx(quality.nmse_db(seen[0], rebuilt), abs=0.02)
+
+
 def test_a_report_rebuilds_between_the_tones_and_a_radio_serves_other_tones(channels):
     fine = Link(4 * 132, 180e3, rx=2, pols=2, rows=2, cols=4)
     seen = RADIO(channels.traced(fine, 2), fine.frequencies_hz)
