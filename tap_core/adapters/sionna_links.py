@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tap_core.arrays import Complex, Ints
+from tap_core.arrays import Complex, Floats, Ints
 from tap_core.batch import to_numpy
 from tap_core.errors import TapError
-from tap_core.link import Link
+from tap_core.link import MAX_PANELS, Link
 from tap_core.link.ports import COLUMN_BY_COLUMN, port_positions
 
 AXES = "[batch, num_rx, num_rx_ant, num_tx, num_tx_ant, num_time_steps, fft_size]"
@@ -26,13 +26,13 @@ class ServingLinks:
         self.count = len(self.where[0])
         self.cells = self.where[0] * transmitters + self.where[2]
 
-        (pols, rows, cols), self._ports = _panel(array, ports)
+        sizes, self._ports = _panels(array, ports)
         effective = np.asarray(grid.effective_subcarrier_ind)
         if tones not in (grid.fft_size, len(effective)):
             raise TapError(f"h has {tones} subcarriers but the resource grid {grid.fft_size}: its axes must be {AXES}")
-        self.link = Link(
-            effective - grid.dc_ind, float(grid.subcarrier_spacing), rx=rx, pols=pols, rows=rows, cols=cols
-        )
+        panels, pols, rows, cols = sizes
+        spacing_hz = float(grid.subcarrier_spacing)
+        self.link = Link(effective - grid.dc_ind, spacing_hz, rx=rx, panels=panels, pols=pols, rows=rows, cols=cols)
         self._tones = effective if tones > len(effective) else None
         # Sionna's precoders invert h_hat on nulled subcarriers too, where zeros would be singular.
         self._nearest_tones = np.searchsorted(effective, np.arange(tones)).clip(max=len(effective) - 1)
@@ -75,19 +75,34 @@ class ServingLinks:
             raise TapError(f"{name} must broadcast to h's [batch, num_rx, num_tx], which is {self._pairs}") from None
 
 
-def _panel(array: Any, ports: int) -> tuple[tuple[int, int, int], Ints]:
-    """(pols, rows, cols), and Sionna's index of each of a `Link`'s ports."""
+def _panels(array: Any, ports: int) -> tuple[tuple[int, ...], Ints]:
+    """(panels, pols, rows, cols), and Sionna's index of each of a `Link`'s ports."""
     if hasattr(array, "ant_pos"):
-        pols = 2 if array.polarization == "dual" else 1
-        sizes = pols, array.num_rows * array.num_rows_per_panel, array.num_cols * array.num_cols_per_panel
-        _, across, up = to_numpy(array.ant_pos).T
-        second_pol = ~np.isin(np.arange(array.num_ant), to_numpy(array.ant_ind_pol1))
-        positions: Ints = np.lexsort((across, -up, second_pol))
-    elif array is None or (isinstance(array, tuple | list) and len(array) == 3):
-        pols, rows, cols = array or (1, 1, ports)
-        sizes, positions = (pols, rows, cols), port_positions(pols, rows, cols, COLUMN_BY_COLUMN)
+        sizes, positions = _panel_array(array)
+    elif array is None or (isinstance(array, tuple | list) and len(array) in (3, 4)):
+        sizes = panels, pols, rows, cols = (1, *(array or (1, 1, ports)))[-4:]
+        positions = port_positions(pols, rows, cols, COLUMN_BY_COLUMN, panels)
     else:
-        raise TapError(f"bs_array must be a PanelArray or (pols, rows, cols), not {type(array).__name__}")
+        raise TapError(f"bs_array must be a PanelArray or ([panels,] pols, rows, cols), not {type(array).__name__}")
     if len(positions) != ports:
         raise TapError(f"bs_array has {len(positions)} antennas but h has {ports}: is h the downlink channel?")
     return sizes, positions
+
+
+def _panel_array(array: Any) -> tuple[tuple[int, ...], Ints]:
+    """Panels with no gap between them are one larger panel, which takes fewer bits. So are more than a link allows."""
+    _, across, up = to_numpy(array.ant_pos).T
+    (row, rows), (col, cols) = _on_axis(-up, array.num_rows_per_panel), _on_axis(across, array.num_cols_per_panel)
+    pols = 2 if array.polarization == "dual" else 1
+    if array.num_ant > MAX_PANELS * pols * rows * cols:
+        rows, cols = int(row.max()) + 1, int(col.max()) + 1
+    second_pol = ~np.isin(np.arange(array.num_ant), to_numpy(array.ant_ind_pol1))
+    positions: Ints = np.lexsort((col, row, second_pol, row // rows, col // cols))
+    return (array.num_ant // (pols * rows * cols), pols, rows, cols), positions
+
+
+def _on_axis(coordinates: Floats, on_a_panel: int) -> tuple[Ints, int]:
+    """Each antenna's rank along one axis, and how many in a row are evenly spaced."""
+    distinct, ranks = np.unique(coordinates, return_inverse=True)
+    gaps = np.diff(distinct)
+    return ranks, len(distinct) if np.allclose(gaps, gaps[:1], rtol=1e-3, atol=0) else on_a_panel

@@ -1,6 +1,6 @@
 """The encoder's view of one snapshot: the link's tables, and the snapshot's delay spectrum.
 
-Antennas lie in blocks of sixteen lanes: branch by branch, each branch's sites padded to whole blocks.
+Antennas lie in blocks of sixteen lanes: branch by branch, each branch's sites (panel by panel) padded to whole blocks.
 The snapshot is scaled so that Σ_branch mean|h|² = 1, which makes every energy a share of the whole.
 """
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tap_core.arrays import Complex, Floats, Ints
-from tap_core.link.limits import MAX_PORTS
+from tap_core.link.limits import MAX_PANELS, MAX_PORTS
 from tap_core.simd.lanes import WIDTH
 from tap_core.simd.records import Record, array
 
@@ -23,16 +23,18 @@ DEGREE = 11
 
 class Geometry(Record):
     interpolation: Floats = array(np.float32, DEGREE + 1, 2 * WIDTH)
-    col: Floats = array(np.float32, SITE_BLOCKS, WIDTH)  # of each site, from the panel's centre
+    col: Floats = array(np.float32, SITE_BLOCKS, WIDTH)  # of each site, from its panel's centre
     row: Floats = array(np.float32, SITE_BLOCKS, WIDTH)
     present: Floats = array(np.float32, SITE_BLOCKS, WIDTH)  # 0 in the padding
+    on_panel: Floats = array(np.float32, MAX_PANELS, SITE_BLOCKS, WIDTH)  # 1 at that panel's sites
     row_turns: Complex = array(np.complex64, 2 * MAX_PORTS)  # exp(−j2π·i/v_beams)
     tones: int
     span: int
     fft_size: int
+    panels: int
     rows: int
     cols: int
-    sites: int
+    sites: int  # of all panels
     pols: int
     branches: int  # times · gains
     times: int  # 1 unless the rays move: see `rays.motion`
@@ -44,6 +46,7 @@ class Geometry(Record):
     delay_newton_gain: float
     u_newton_gain: float
     v_newton_gain: float
+    weight_parameters: float  # the real ones that a ray has on several panels; each encode sets it in its own copy
 
 
 class Placement(NamedTuple):

@@ -39,7 +39,7 @@ class Beams:
 
     def plane_wave(self, link: Link) -> Complex:
         """Rows that the smallest report can hold: the strongest DFT beam on one polarisation, and no other layer."""
-        spectrum = np.fft.fft2(self.h.reshape(-1, link.pols, link.rows, link.cols, self.h.shape[-1]), axes=(2, 3))
+        spectrum = np.fft.fft2(self.h.reshape(len(self.h), -1, link.rows, link.cols, self.h.shape[-1]), axes=(2, 3))
         powers = (np.abs(spectrum) ** 2).sum(axis=(0, 4))
         rows = np.zeros((self.layers, *self.h.shape[1:]), np.complex64)
         rows[0] = np.fft.ifft2(powers == powers.max()).reshape(-1, 1)

@@ -100,6 +100,7 @@ def find_rays(job: Job, stack: Snapshot) -> tuple[FoundRays, Outcome]:
         rays["tap"].astype(int),
         rays["u"].astype(float),
         rays["v"].astype(float),
+        rays["weights"][:, : job.link.panels].copy() if job.link.panels > 1 else np.ones((len(rays), 1), np.complex64),
     )
     return FoundRays(*places, np.ascontiguousarray(gains), stack.power, outcome.error, outcome.noise), outcome
 

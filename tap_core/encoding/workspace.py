@@ -6,7 +6,7 @@ import threading
 import numpy as np
 
 from tap_core.delays.tables import tables
-from tap_core.delays.view import REACH, View
+from tap_core.delays.view import REACH, Geometry, View
 from tap_core.format.coder import Coder, CoderState
 from tap_core.format.gains import Habits
 from tap_core.format.priors import config_of
@@ -25,13 +25,16 @@ class Workspace:
         self.habits: Box[Habits] = self.scratch.part("habits")
         self.memory: Box[Scene] = self.scratch.part("memory")
         self.coder = Coder(blank(CoderState), np.zeros(_LONGEST_SCENE_BYTES, np.uint8))
-        self._spectrum = aligned_zeros(0)
+        self._spectrum, self._own_geometry = aligned_zeros(0), Box(Geometry)
         self._fitted_for = (0, 0, 0)
 
     def fit_out(self, link: Link, streams: int, times: int) -> None:
         if self._fitted_for == (link.fingerprint, streams, times):
             return
         geometry, overlaps, u_beams, self.intake = tables(link, streams, times)
+        if link.panels > 1:
+            self._own_geometry.items[0] = geometry
+            geometry = self._own_geometry.record
         shape = (geometry.blocks, geometry.fft_size + REACH, 2 * WIDTH)
         if self._spectrum.size < math.prod(shape):
             self._spectrum = aligned_zeros(math.prod(shape))

@@ -25,7 +25,9 @@ from tap_core.format.contexts import (
 )
 from tap_core.format.gains import code_magnitude
 from tap_core.format.lattices import phase_points
+from tap_core.format.layout import has_twist
 from tap_core.format.motion import code_elapsed
+from tap_core.format.panels import code_panel_turns
 from tap_core.format.scene import Ray, Scene, weight_of
 from tap_core.simd.jit import inline, inner
 
@@ -42,6 +44,8 @@ def code_changes(coder: Coder, config: Config, scene: Scene) -> None:
     scene.turn = signed(coder, scene.turn, (COMMON_TURN + _history(scene, scene.last_turn), 0), ABSENT, ABSENT)
     if scene.horizon:
         code_elapsed(coder, scene)
+    if config.panels > 1 and scene.old_taps:
+        code_panel_turns(coder, scene)
 
     # Habits are running means, in 256ths, of how busy the rays before this one were.
     turning, nudging, changing = 64, 32, 64
@@ -66,6 +70,9 @@ def code_changes(coder: Coder, config: Config, scene: Scene) -> None:
         ray.nudge_v = signed(coder, ray.nudge_v, by_level, by_habit, ABSENT) if config.rows > 1 else 0
         if scene.horizon:
             ray.nudge_doppler = signed(coder, ray.nudge_doppler, (NUDGE_OF_DOPPLER + size, 0), by_habit, ABSENT)
+        for panel in range(scene.layout.count):
+            sent = has_twist(scene.layout, ray.leader, ray.tied, panel)
+            ray.twist_nudges[panel] = signed(coder, ray.twist_nudges[panel], by_level, by_habit, ABSENT) if sent else 0
         changed = decide(
             coder,
             weight_of(ray, scene.branches) > 0,

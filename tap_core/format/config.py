@@ -19,6 +19,7 @@ class Config(Record):
     format: int
     span: int
     rx: int
+    panels: int
     pols: int
     rows: int
     cols: int

@@ -7,10 +7,10 @@ import numpy as np
 from tap_core.simd.jit import inline, inner
 
 TURN_EXTENT = 1400
+EXTENT_AN_ELEMENT = 440
 MAX_POINTS = 1 << 24
 MAX_HORIZON = 15
 
-_EXTENT_AN_ELEMENT = 440
 _EIGHTH_OCTAVES = np.array([267, 292, 318, 347, 378, 412, 450, 490])
 _QUARTER_OCTAVES = (305, 363, 431)
 _MAX_LEVEL = 176
@@ -18,7 +18,7 @@ _MAX_LEVEL = 176
 
 def extent_of(elements: int) -> int:
     """Chosen so that a step of any parameter moves a ray about as far as a step of its gain does."""
-    return math.isqrt(_EXTENT_AN_ELEMENT**2 * (elements**2 - 1))
+    return math.isqrt(EXTENT_AN_ELEMENT**2 * (elements**2 - 1))
 
 
 DOPPLER_EXTENTS = np.array([extent_of(horizon + 1) for horizon in range(MAX_HORIZON + 1)])

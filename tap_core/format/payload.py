@@ -7,6 +7,7 @@ from tap_core.errors import TapError
 from tap_core.format.coder import Coder, finish
 from tap_core.format.config import Config
 from tap_core.format.gains import Habits
+from tap_core.format.layout import fill_weights, on_each_panel
 from tap_core.format.scene import CIRCLE, UPDATE, Scene, clear, correct, unwrapped
 from tap_core.format.syntax import code_scene
 from tap_core.link.steering import sum_rays
@@ -83,6 +84,12 @@ def taps_of(config: Config, scenes: Items[Scene]) -> tuple[Floats, Complex]:
         taps[index], angles[0, index], angles[1, index] = ray.tap, ray.u / CIRCLE, ray.v / CIRCLE
         for branch in range(scene.branches):
             gains[index, branch] = scene.scale * ray.gain[branch]
+    if config.panels > 1:
+        weights = np.empty((scene.ray_count, config.panels), np.complex64)
+        for index in range(scene.ray_count):
+            ray = scene.rays[index]
+            fill_weights(scene.layout, ray.leader, ray.tied, ray.u, ray.v, ray.twists, weights[index])
+        gains = on_each_panel(gains, weights, config.pols)
     amplitudes = sum_rays(config.rows, config.cols, angles[0], angles[1], gains, taps, len(delays))
-    shape = len(delays), scene.branches // config.pols, config.pols * config.rows * config.cols
+    shape = len(delays), scene.branches // config.pols, config.panels * config.pols * config.rows * config.cols
     return delays, amplitudes.astype(np.complex64).reshape(shape)

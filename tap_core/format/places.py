@@ -4,13 +4,13 @@ from tap_core.format.coder import ONE, Coder, class_of, decide, uniform, weighte
 from tap_core.format.config import BINS_A_BEAM, U_KINDS, Config
 from tap_core.format.contexts import ABSENT, FLAGS, GAP_BY_GAP, GAP_BY_LEVEL, GAP_BY_PLACE, MAX_ANGLE_BINS
 from tap_core.format.lattices import lattice_points
-from tap_core.format.scene import CIRCLE, Scene
+from tap_core.format.scene import CIRCLE, Scene, angle_extents
 from tap_core.simd.jit import inline, inner
 
 FIRST_TAP = 13
 """Stands for the previous gap's octave where there is no previous tap."""
+REMEMBERED_RAYS = 48
 
-_REMEMBERED_RAYS = 48
 _FLAT_DENSITY = 256
 _NEAR_BINS = 2
 
@@ -76,11 +76,13 @@ def code_angles(coder: Coder, config: Config, scene: Scene, index: int, level: i
     kernels, delay = config.kernels[min(scene.layers, 1)], scene.taps[ray.tap].delay
     near, half_beam = _NEAR_BINS * CIRCLE // config.span, CIRCLE // (2 * config.cols)
     for vertical in range(2):
-        points = lattice_points(config.v_extent if vertical else config.u_extent, level)
+        points = lattice_points(angle_extents(config, scene, ray)[vertical], level)
         bins = min(BINS_A_BEAM * (config.rows if vertical else config.cols), MAX_ANGLE_BINS)
         for place in range(bins):
             density[place] = _FLAT_DENSITY
-        for earlier in scene.rays[max(index - _REMEMBERED_RAYS, 0) : index if points > 1 else 0]:
+        for earlier in scene.rays[max(index - REMEMBERED_RAYS, 0) : index if points > 1 else 0]:
+            if config.panels > 1 and earlier.leader != ray.leader:
+                continue
             kind = 0 if earlier.tap == ray.tap else 1 if _apart(scene.taps[earlier.tap].delay, delay) < near else 2
             if vertical:
                 kind += U_KINDS if _apart(earlier.u, ray.u) < half_beam else 2 * U_KINDS

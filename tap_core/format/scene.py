@@ -12,7 +12,8 @@ import numpy as np
 from tap_core.arrays import Complex, Ints
 from tap_core.format.config import Config
 from tap_core.format.lattices import DOPPLER_EXTENTS, TURN_EXTENT, lattice_points, level_of, phase_points
-from tap_core.link.limits import MAX_RX
+from tap_core.format.layout import Layout, copy_layout
+from tap_core.link.limits import MAX_PANELS, MAX_RX
 from tap_core.simd.jit import inline, inner, kernel
 from tap_core.simd.records import Box, Int32, Items, Record, array, offset_of
 
@@ -44,12 +45,17 @@ class Ray(Record):
     age: Int32
     last_turn: Int32
     last_change: Int32
+    # Only on a link of several panels: see `layout`.
+    leader: Int32
+    tied: Int32
+    twists: Ints = array(np.uint32, MAX_PANELS)
     # What this report says of the ray.
     keep: Int32
     turn: Int32
     nudge_u: Int32
     nudge_v: Int32
     nudge_doppler: Int32
+    twist_nudges: Ints = array(np.int32, MAX_PANELS)
     magnitude: Ints = array(np.int32, MAX_BRANCHES)
     phase: Ints = array(np.int32, MAX_BRANCHES)
 
@@ -83,6 +89,7 @@ class Scene(Record):
     tap_count: int
     ray_count: int
     rotation_count: int
+    layout: Layout  # of no panels if the link has just one
     rotations: Items[Rotation] = array(Rotation, MAX_ROTATIONS)
     taps: Items[Tap] = array(Tap, MAX_RAYS)
     rays: Items[Ray] = array(Ray, MAX_RAYS)  # last, so that `freeze` can leave out those not in use
@@ -121,6 +128,7 @@ def copy_scene(source: Scene, target: Scene) -> None:
     target.old_taps, target.tap_count = source.old_taps, source.tap_count
     target.old_rays, target.ray_count = source.old_rays, source.ray_count
     target.rotation_count = source.rotation_count
+    copy_layout(source.layout, target.layout)
     for index in range(source.rotation_count):
         target.rotations[index] = source.rotations[index]
     for index in range(source.tap_count):
@@ -136,7 +144,7 @@ def clear(scene: Scene, kind: int, layers: int, branches: int) -> None:
     scene.shift = scene.turn = scene.last_shift = scene.last_turn = 0
     scene.horizon = scene.elapsed = scene.last_elapsed = 0
     scene.sinr = NO_SINR
-    scene.old_taps = scene.old_rays = scene.tap_count = scene.ray_count = 0
+    scene.old_taps = scene.old_rays = scene.tap_count = scene.ray_count = scene.layout.count = 0
 
 
 @inline
@@ -204,12 +212,32 @@ def common_level(scene: Scene) -> int:
 
 
 @inner
+def group_level(scene: Scene, leader: int) -> int:
+    """The same for the turns of one group's panels; 0 if it has no ray to speak of."""
+    level = 0
+    for ray in scene.rays[: scene.old_rays]:
+        if ray.leader == leader:
+            level = max(level, ray.level - scene.step + 4)
+    return level
+
+
+@inline
+def angle_extents(config: Config, scene: Scene, ray: Ray) -> tuple[int, int]:
+    """A tied ray's angles must be as fine as its whole group is wide."""
+    if config.panels > 1 and ray.tied:
+        return int(scene.layout.panels[ray.leader].u_extent), int(scene.layout.panels[ray.leader].v_extent)
+    return config.u_extent, config.v_extent
+
+
+@inner
 def coast(config: Config, scene: Scene) -> None:
     """Move a remembered scene on by one report: each ray's spin and Doppler, and the shift and turn that all share."""
     level = common_level(scene)
     shift, turn = moved(scene.shift, config.delay_extent, level), moved(scene.turn, TURN_EXTENT, level)
     for tap in range(scene.old_taps):
         scene.taps[tap].delay = (scene.taps[tap].delay + shift) % CIRCLE
+    for panel in scene.layout.panels[: scene.layout.count]:
+        panel.phase = (panel.phase + moved(panel.turn, TURN_EXTENT, group_level(scene, panel.leader))) % CIRCLE
     for index in range(scene.old_rays):
         ray = scene.rays[index]
         spin = cmath.rect(1.0, (ray.spin + turn + ray.doppler * scene.elapsed) % CIRCLE * RADIANS)
@@ -230,9 +258,13 @@ def correct_ray(config: Config, scene: Scene, ray: Ray, step: int) -> None:
     """Apply what the report says of one ray. A new ray starts with no gain."""
     level = ray.level - step
     turn = moved(ray.turn, TURN_EXTENT, level)
-    ray.u = (ray.u + moved(ray.nudge_u, config.u_extent, level) + CIRCLE) % (2 * CIRCLE) - CIRCLE
-    ray.v = (ray.v + moved(ray.nudge_v, config.v_extent, level) + CIRCLE) % (2 * CIRCLE) - CIRCLE
+    u_extent, v_extent = angle_extents(config, scene, ray)
+    ray.u = (ray.u + moved(ray.nudge_u, u_extent, level) + CIRCLE) % (2 * CIRCLE) - CIRCLE
+    ray.v = (ray.v + moved(ray.nudge_v, v_extent, level) + CIRCLE) % (2 * CIRCLE) - CIRCLE
     ray.doppler = nudged_doppler(scene, ray, level)
+    for panel in range(scene.layout.count):
+        nudge = moved(ray.twist_nudges[panel], scene.layout.panels[panel].twist_extent, level)
+        ray.twists[panel] = (ray.twists[panel] + nudge) % CIRCLE
     if turn:
         ray.spin = (ray.spin + (turn * _SPIN_LEARNING[min(max(ray.age - 1, 0), 3)] >> 4)) % CIRCLE
         phasor = cmath.rect(1.0, turn % CIRCLE * RADIANS)
@@ -254,6 +286,8 @@ def correct_ray(config: Config, scene: Scene, ray: Ray, step: int) -> None:
 def correct(config: Config, scene: Scene) -> None:
     """Apply the rest of a report, after `coast`. Rays that were let go leave, and so do taps with no ray."""
     scene.step += scene.step_change
+    for panel in scene.layout.panels[: scene.layout.count]:
+        panel.turn = 0
     for tap in scene.taps[: scene.old_taps]:
         tap.delay = (tap.delay + moved(tap.nudge, config.delay_extent, tap.level - scene.step)) % CIRCLE
     for tap in scene.taps[: scene.tap_count]:
@@ -285,9 +319,11 @@ def correct(config: Config, scene: Scene) -> None:
 
 @inner
 def begin_ray(scene: Scene, ray: Ray, tap: int) -> None:
-    """Blank all but the ray's angles, Doppler, magnitudes and phases."""
+    """Blank all but the ray's angles, Doppler, place on the panels, magnitudes and phases."""
     ray.tap, ray.keep = tap, 1
     ray.spin = ray.age = ray.turn = ray.nudge_u = ray.nudge_v = ray.nudge_doppler = ray.last_turn = ray.last_change = 0
     ray.level = level_of(weight_of(ray, scene.branches)) + scene.step + scene.step_change
     for branch in range(scene.branches):
         ray.gain[branch] = 0
+    for panel in range(scene.layout.count):
+        ray.twist_nudges[panel] = 0

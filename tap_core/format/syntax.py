@@ -24,6 +24,7 @@ from tap_core.format.contexts import (
 from tap_core.format.gains import Habits, code_magnitudes, code_phases, forget
 from tap_core.format.lattices import lattice_points, level_of
 from tap_core.format.motion import code_doppler, code_horizon
+from tap_core.format.panels import code_layout, code_ray_panels
 from tap_core.format.places import FIRST_TAP, code_angles, code_delay, gap_place
 from tap_core.format.scene import (
     KEY,
@@ -128,6 +129,8 @@ def _code_additions(coder: Coder, config: Config, habits: Habits, scene: Scene) 
     if scene.old_taps + new_taps > MAX_RAYS:
         raise TapError("the report holds too many taps: it is altered, or from another link")
     scene.tap_count = scene.old_taps + new_taps
+    if config.panels > 1 and new_taps and not scene.old_taps:
+        code_layout(coder, config, scene.layout)
     # A precoder has no use for a bulk delay or a common phase.
     anchored = scene.layers > 0 and not update
     end, after, octave, sharing = scene.old_rays, 0, FIRST_TAP, 64
@@ -158,6 +161,8 @@ def _code_additions(coder: Coder, config: Config, habits: Habits, scene: Scene) 
             octave = FIRST_TAP - 1 if place == 0 else octave
             tap.delay, tap.level, tap.nudge = after, level + step, 0
         for new in range(first, end):
+            if config.panels > 1:
+                code_ray_panels(coder, scene, new, scene.rays[new].level - step)
             code_angles(coder, config, scene, new, scene.rays[new].level - step)
             if scene.horizon:
                 code_doppler(coder, scene, new, scene.rays[new].level - step)

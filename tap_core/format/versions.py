@@ -16,3 +16,5 @@ HORIZONS = 2
 """A report may have a horizon, and then gives each ray a Doppler."""
 LAYER_SINR = 2
 """A precoder report may carry its layers' SINRs."""
+PANELS = 2
+"""A link may have several panels."""

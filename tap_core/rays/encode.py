@@ -15,6 +15,7 @@ from tap_core.rays.fit import residual_energy
 from tap_core.rays.fitting import fit_error, fit_rays, fit_to_the_noise, polish, refit_memory, shed_ray
 from tap_core.rays.goal import Goal, absorbed_by, aim_of, parameter_count
 from tap_core.rays.noise import doubts_noise, is_vague, settle_noise, trusts_floor
+from tap_core.rays.panels import loosen, settle_layout
 from tap_core.rays.rate_control import search_step
 from tap_core.rays.request import FIT, NOISE, Request
 from tap_core.rays.scratch import Scratch
@@ -58,7 +59,9 @@ def encode_rays(
     stage, kind, norm = request.stage, request.kind, math.sqrt(power * geometry.branches)
     _set_goal(goal, request)
     goal.noise, goal.gain_noise = noise, noise_at_paths / h.size
-    fit.tap_count = fit.ray_count = 0
+    fit.tap_count = fit.ray_count = fit.layout.count = 0
+    if geometry.panels > 1:
+        loosen(geometry, config, fit)
 
     tolerance = _NOISE_TOLERANCE * goal.target if noise < 0 else math.inf
     measure_profile(view, intake, h, 1 / norm, tolerance, scratch.profile)
@@ -80,6 +83,8 @@ def encode_rays(
     scratch.base.counter, scratch.base.sinr = request.counter, request.sinr
     if goal.rdoq_steps and goal.max_bits <= _LARGEST_SPARING:
         goal.max_bits = int(goal.max_bits * (_SPARE_IN_UPDATES if scratch.base.kind == UPDATE else _SPARE))
+    if geometry.panels > 1:
+        residual = settle_layout(view, config, scratch, proposals, residual)
     if noise < 0 and trusts_floor(scratch.profile, hint) and is_vague(goal):
         step, residual = fit_to_the_noise(view, scratch, proposals, residual, stage != FIT)
     else:

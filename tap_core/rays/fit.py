@@ -1,6 +1,6 @@
 """A fit of rays to a snapshot, with delays, angles and gains still continuous.
 
-h[branch, site, k] ≈ Σ_ray gain[branch]·exp(j2π(u·col + v·row))·exp(−j2πk·delay of its tap)
+h[branch, site, k] ≈ Σ_ray gain[branch]·weights[panel]·exp(j2π(u·col + v·row))·exp(−j2πk·delay of its tap)
 
 Each tap keeps its mix, the sum of its rays at the antennas. What the fit leaves at any delay is then the delay
 spectrum there, less each mix times the overlap of the two delays.
@@ -11,10 +11,11 @@ import numpy as np
 from tap_core.arrays import Complex, Floats, Ints
 from tap_core.delays.spectrum import locate, overlap, value_at
 from tap_core.delays.view import MAX_BLOCKS, SITE_BLOCKS, Geometry, View
+from tap_core.format.layout import Layout, copy_layout
 from tap_core.format.scene import MAX_RAYS
-from tap_core.link.limits import MAX_PORTS
+from tap_core.link.limits import MAX_PANELS, MAX_PORTS
 from tap_core.rays.motion import tie_to_doppler
-from tap_core.rays.panel import steer
+from tap_core.rays.panel import steer, weigh
 from tap_core.simd.jit import inline, inner
 from tap_core.simd.lanes import WIDTH, conj, load, real_product, spread, store, total
 from tap_core.simd.records import Float32, Int32, Items, Record, array
@@ -32,6 +33,10 @@ class FitRay(Record):
     doppler: Float32
     tap: Int32
     origin: Int32  # its place in the scene that tracking remembers, or NEW
+    # Only on a link of several panels: see `format.layout`.
+    leader: Int32
+    tied: Int32
+    weights: Complex = array(np.complex64, MAX_PANELS)
 
 
 class Fit(Record):
@@ -53,6 +58,12 @@ class Fit(Record):
     rays: Items[FitRay] = array(FitRay, MAX_RAYS)
     tap_count: int
     ray_count: int
+    # Only on a link of several panels: see `weights`.
+    layout: Layout
+    loose: bool
+    tie_price: float  # the energy that a tie may lose for each bit that it saves
+    matches: Complex = array(np.complex64, MAX_PANELS)
+    turns: Floats = array(float, MAX_PANELS)
 
 
 @inner
@@ -108,10 +119,17 @@ def project(geometry: Geometry, antennas: Floats, pattern: Floats, gain: Complex
     return tie_to_doppler(geometry, gain) if geometry.times > 1 else 0.0
 
 
+@inline
+def steer_ray(geometry: Geometry, ray: FitRay, pattern: Floats) -> None:
+    steer(geometry, ray.u, ray.v, pattern)
+    if geometry.panels > 1:
+        weigh(geometry, ray.weights, pattern)
+
+
 @inner
 def lift_ray(geometry: Geometry, fit: Fit, ray: FitRay) -> None:
     """Put a ray back into fit.residual, and find its best gain there, in fit.next_gain."""
-    steer(geometry, ray.u, ray.v, fit.pattern)
+    steer_ray(geometry, ray, fit.pattern)
     add_pattern(geometry, fit.residual, fit.pattern, ray.gain, 1.0)
     ray.doppler = project(geometry, fit.residual, fit.pattern, fit.next_gain)
 
@@ -168,7 +186,7 @@ def add_tap(geometry: Geometry, fit: Fit, delay: float, origin: int) -> int:
 
 @inner
 def mix_in(geometry: Geometry, fit: Fit, ray: FitRay, sign: float) -> None:
-    steer(geometry, ray.u, ray.v, fit.pattern)
+    steer_ray(geometry, ray, fit.pattern)
     add_pattern(geometry, fit.mixes[ray.tap], fit.pattern, ray.gain, sign)
 
 
@@ -209,6 +227,8 @@ def _remove_tap(geometry: Geometry, fit: Fit, tap: int) -> None:
 @inner
 def copy_fit(geometry: Geometry, source: Fit, target: Fit) -> None:
     target.tap_count, target.ray_count = source.tap_count, source.ray_count
+    target.loose, target.tie_price = source.loose, source.tie_price
+    copy_layout(source.layout, target.layout)
     for tap in range(source.tap_count):
         target.delays[tap], target.origins[tap] = source.delays[tap], source.origins[tap]
         for block in range(geometry.blocks):

@@ -54,6 +54,8 @@ NOISE_LIMITED = 1.8
 
 _RAY_BITS, _BRANCH_BITS, _ANGLE_BITS = 5.0, 2.2, 0.3
 """A weak ray's first gain, each further one, and each angle beyond what naming its beam takes."""
+_TWIST_BITS = 1.5
+"""And each twist, beyond what naming its panel takes."""
 _HEADER_BITS = 12.0
 _OLD_RAY_SHARE, _OLD_TAP_BITS = 0.15, 0.3
 """What an update spends on a ray, as a share of a new one's bits, and on a tap."""
@@ -70,9 +72,9 @@ _LEAST_ROUNDING = 0.04
 
 
 @inline
-def _places(geometry: Geometry) -> int:
-    """How many angles and Dopplers a ray has."""
-    return int((geometry.rows > 1) + (geometry.cols > 1) + (geometry.times > 1))
+def _places(geometry: Geometry) -> float:
+    """How many angles, Dopplers and parameters of its weights a ray has."""
+    return float((geometry.rows > 1) + (geometry.cols > 1) + (geometry.times > 1) + geometry.weight_parameters)
 
 
 @inline
@@ -84,7 +86,7 @@ def parameter_count(geometry: Geometry, taps: int, rays: int) -> int:
 @inline
 def ray_bits(geometry: Geometry) -> float:
     """About what a weak ray costs on a tap that exists."""
-    gains = _RAY_BITS + _BRANCH_BITS * (geometry.gains - 1)
+    gains = _RAY_BITS + _BRANCH_BITS * (geometry.gains - 1) + _TWIST_BITS * geometry.weight_parameters
     return float(gains + math.log2(geometry.sites * geometry.times) + _ANGLE_BITS * min(geometry.sites - 1, 2))
 
 
@@ -137,10 +139,11 @@ def noise_peak(geometry: Geometry, goal: Goal, apart: float) -> float:
         return 0.0
     places = _PLACES_A_BEAM * geometry.sites * (1 + _PLACES_A_BIN * min(abs(apart), 0.5) * geometry.span)
     shape = (parameter_count(geometry, 1, 1) - 2) / 2
-    peak = math.log(places) + 2 * geometry.branches
+    gains = geometry.branches + geometry.weight_parameters / 2
+    peak = math.log(places) + 2 * gains
     for _ in range(2):
-        peak = math.log(places) + shape * math.log(peak) - math.lgamma(geometry.branches)
-    return float(goal.gain_noise * max(peak, geometry.branches))
+        peak = math.log(places) + shape * math.log(peak) - math.lgamma(gains)
+    return float(goal.gain_noise * max(peak, gains))
 
 
 @inner

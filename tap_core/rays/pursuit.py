@@ -24,6 +24,7 @@ from tap_core.rays.fit import (
     remove_ray,
     residual_at,
     residual_energy,
+    steer_ray,
 )
 from tap_core.rays.goal import (
     DELAY_BITS,
@@ -38,8 +39,9 @@ from tap_core.rays.goal import (
     step_for_budget,
     step_for_target,
 )
-from tap_core.rays.panel import steer, strongest_beam
+from tap_core.rays.panel import strongest_beam
 from tap_core.rays.refine import OVER_RELAXATION, refine_tap, sweep
+from tap_core.rays.weights import start_weights
 from tap_core.simd.jit import inline, inner
 from tap_core.simd.lanes import WIDTH, largest, load_reals
 from tap_core.simd.records import Record, array
@@ -119,15 +121,17 @@ def _find_ray(view: View, fit: Fit, candidates: Candidates, goal: Goal, least: f
         bar = max(_CLOSE_ENOUGH * scores[rival], least)
         residual_at(view, fit, candidates.delays[index], fit.tap_count)
         bound = inner_product(geometry, fit.residual, fit.residual) - max(noise, 0)
-        u = v = 0.0
+        u, v, leader = 0.0, 0.0, 0
         if bound > bar:
-            bound, u, v = strongest_beam(view, fit.residual, fit.row_sums, fit.power)
+            bound, u, v, leader = strongest_beam(view, fit.layout, fit.residual, fit.row_sums, fit.power)
         scores[index] = max(bound, 0)
         if bound > bar:
             ray = fit.rays[fit.ray_count]
             ray.u, ray.v, ray.origin, ray.tap = u, v, NEW, add_tap(geometry, fit, candidates.delays[index], NEW)
             fit.ray_count += 1
-            steer(geometry, u, v, fit.pattern)
+            if geometry.panels > 1:
+                start_weights(geometry, fit, ray, leader)
+            steer_ray(geometry, ray, fit.pattern)
             project(geometry, fit.residual, fit.pattern, ray.gain)
             mix_in(geometry, fit, ray, 1.0)
             return index

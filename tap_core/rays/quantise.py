@@ -13,6 +13,7 @@ from tap_core.delays.view import Geometry, View
 from tap_core.format.config import Config
 from tap_core.format.gains import MAX_MAGNITUDE
 from tap_core.format.lattices import DOPPLER_EXTENTS, TURN_EXTENT, lattice_points, level_of, phase_points
+from tap_core.format.layout import fill_weights, has_twist, twist_points
 from tap_core.format.motion import doppler_points
 from tap_core.format.places import angle_at, angle_index, delay_at
 from tap_core.format.scene import (
@@ -21,6 +22,7 @@ from tap_core.format.scene import (
     UPDATE,
     Ray,
     Scene,
+    angle_extents,
     begin_ray,
     correct_ray,
     moved,
@@ -42,7 +44,7 @@ from tap_core.rays.fit import (
 from tap_core.rays.goal import PRICE, ray_bits
 from tap_core.rays.motion import bring_to_rest, set_in_motion
 from tap_core.rays.ordering import Rounding, arrange, order_rays, order_taps
-from tap_core.rays.panel import steer
+from tap_core.rays.panel import steer, weigh
 from tap_core.simd.jit import inline, inner
 
 # In steps. Zeros and small magnitudes take fewer bits, so rounding leans towards them.
@@ -177,7 +179,9 @@ def _round_new(
         symbols.keep, ray.u, ray.v = 0, ray.u - np.rint(ray.u), ray.v - np.rint(ray.v)  # as `rdoq` may yet send it
         return False
     round_places(config, scene, ray, symbols)
-    _aim(geometry, fit, symbols.u, symbols.v)
+    if geometry.panels > 1:
+        take_decoded(geometry, config, ray, rounding, scene, symbols)
+    _aim(geometry, fit, ray, symbols.u, symbols.v)
     want(geometry, config, fit, rounding, scene, symbols, False)
     if anchors:
         first = 0
@@ -192,11 +196,25 @@ def _round_new(
 
 @inner
 def round_places(config: Config, scene: Scene, ray: FitRay, symbols: Ray) -> None:
-    """A new ray's angles and Doppler, on the lattices of its level."""
+    """A new ray's angles, twists and Doppler, on the lattices of its level."""
     level = symbols.level - scene.step - scene.step_change
-    symbols.u = _round_angle(ray.u, lattice_points(config.u_extent, level))
-    symbols.v = _round_angle(ray.v, lattice_points(config.v_extent, level))
+    symbols.leader, symbols.tied = ray.leader, ray.tied
+    u_extent, v_extent = angle_extents(config, scene, symbols)
+    symbols.u = _round_angle(ray.u, lattice_points(u_extent, level))
+    symbols.v = _round_angle(ray.v, lattice_points(v_extent, level))
+    for panel in range(scene.layout.count):
+        symbols.twists[panel] = 0
+        if has_twist(scene.layout, ray.leader, ray.tied, panel):
+            points = twist_points(scene.layout.panels[panel], level)
+            symbols.twists[panel] = delay_at(round(_twist_of(scene, ray, panel) * points) % points, points)
     symbols.doppler = _round_angle(ray.doppler, doppler_points(scene, level)) if scene.horizon else 0
+
+
+@inline
+def _twist_of(scene: Scene, ray: FitRay, panel: int) -> float:
+    """In turns, against the ray's leader."""
+    offset = scene.layout.panels[panel].phase - scene.layout.panels[ray.leader].phase
+    return cmath.phase(ray.weights[panel] * ray.weights[ray.leader].conjugate()) / (2 * math.pi) - offset / CIRCLE
 
 
 @inline
@@ -205,9 +223,11 @@ def _round_angle(angle: float, points: int) -> int:
 
 
 @inner
-def _aim(geometry: Geometry, fit: Fit, u: int, v: int) -> None:
-    """The pattern at these rounded angles, and the best gain there."""
+def _aim(geometry: Geometry, fit: Fit, ray: FitRay, u: int, v: int) -> None:
+    """The pattern at these rounded angles and the ray's weights, and the best gain there."""
     steer(geometry, u / CIRCLE, v / CIRCLE, fit.pattern)
+    if geometry.panels > 1:
+        weigh(geometry, ray.weights, fit.pattern)
     project(geometry, fit.residual, fit.pattern, fit.next_gain)
 
 
@@ -224,12 +244,16 @@ def _round_old(
 ) -> None:
     level = symbols.level - scene.step - scene.step_change
     symbols.keep = 1
-    symbols.nudge_u = _nudge(ray.u, symbols.u, config.u_extent, level, 2, _NUDGE_DEAD_ZONE)
-    symbols.nudge_v = _nudge(ray.v, symbols.v, config.v_extent, level, 2, _NUDGE_DEAD_ZONE)
+    u_extent, v_extent = angle_extents(config, scene, symbols)
+    symbols.nudge_u = _nudge(ray.u, symbols.u, u_extent, level, 2, _NUDGE_DEAD_ZONE)
+    symbols.nudge_v = _nudge(ray.v, symbols.v, v_extent, level, 2, _NUDGE_DEAD_ZONE)
     extent = DOPPLER_EXTENTS[scene.horizon]
     symbols.nudge_doppler = _nudge(ray.doppler, symbols.doppler, extent, level, 1, _NUDGE_DEAD_ZONE) if extent else 0
-    u = symbols.u + moved(symbols.nudge_u, config.u_extent, level)
-    _aim(geometry, fit, u, symbols.v + moved(symbols.nudge_v, config.v_extent, level))
+    if geometry.panels > 1:
+        _nudge_twists(scene, ray, symbols, level)
+        take_decoded(geometry, config, ray, rounding, scene, symbols)
+    u, v = symbols.u + moved(symbols.nudge_u, u_extent, level), symbols.v + moved(symbols.nudge_v, v_extent, level)
+    _aim(geometry, fit, ray, u, v)
     _take_gain(geometry, fit, scene, symbols, True, rounding.wanted)
     match = 0j
     for branch in range(scene.branches):
@@ -237,6 +261,15 @@ def _round_old(
     turns = cmath.phase(match / rounding.unit) / (2 * math.pi)
     symbols.turn = _nudge(turns, 0, TURN_EXTENT, level, 1, _TURN_DEAD_ZONE)
     round_change(geometry, config, fit, rounding, scene, symbols)
+
+
+@inner
+def _nudge_twists(scene: Scene, ray: FitRay, symbols: Ray, level: int) -> None:
+    for panel in range(scene.layout.count):
+        symbols.twist_nudges[panel] = 0
+        if has_twist(scene.layout, ray.leader, ray.tied, panel):
+            wanted, extent = _twist_of(scene, ray, panel), scene.layout.panels[panel].twist_extent
+            symbols.twist_nudges[panel] = _nudge(wanted, symbols.twists[panel], extent, level, 1, _NUDGE_DEAD_ZONE)
 
 
 @inner
@@ -259,6 +292,7 @@ def take_decoded(
         rounding.decoded[0] = symbols
         correct_ray(config, scene, decoded, scene.step + scene.step_change)
         ray.u, ray.v = decoded.u / CIRCLE, decoded.v / CIRCLE
+        fill_weights(scene.layout, decoded.leader, decoded.tied, decoded.u, decoded.v, decoded.twists, ray.weights)
     for branch in range(scene.branches):
         ray.gain[branch] = decoded.gain[branch] * rounding.unit if symbols.keep else 0
     if geometry.times > 1:

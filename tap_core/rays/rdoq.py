@@ -13,7 +13,7 @@ from tap_core.format.gains import MAX_MAGNITUDE
 from tap_core.format.lattices import lattice_points, phase_points
 from tap_core.format.motion import doppler_points
 from tap_core.format.places import angle_at, angle_index
-from tap_core.format.scene import Ray, begin_ray, weight_of
+from tap_core.format.scene import Ray, angle_extents, begin_ray, weight_of
 from tap_core.format.syntax import code_scene
 from tap_core.rays.fit import NEW, Fit, inner_product, lift_ray, mix_in, residual_at, residual_energy
 from tap_core.rays.ordering import arrange
@@ -114,10 +114,11 @@ def _change_new(view: View, config: Config, scratch: Scratch, index: int, symbol
         if symbols.level != before or not kept:
             round_places(config, scene, scratch.fit.rays[index], symbols)
         return saving if _has_gain(symbols, scene.branches) else _NO_CHANGE
+    u_extent, v_extent = angle_extents(config, scene, symbols)
     if change >> 1 == _U >> 1 and config.cols > 1:
-        symbols.u = _beside(symbols.u, lattice_points(config.u_extent, level), direction)
+        symbols.u = _beside(symbols.u, lattice_points(u_extent, level), direction)
     elif change >> 1 == _V >> 1 and config.rows > 1:
-        symbols.v = _beside(symbols.v, lattice_points(config.v_extent, level), direction)
+        symbols.v = _beside(symbols.v, lattice_points(v_extent, level), direction)
     elif change >> 1 == _DOPPLER >> 1 and view.geometry.times > 1:
         symbols.doppler = _beside(symbols.doppler, doppler_points(scene, level), direction)
     else:

@@ -6,8 +6,8 @@ import numpy as np
 
 from tap_core.delays.spectrum import locate, overlap, slope_at, value_at
 from tap_core.delays.view import Geometry, View
-from tap_core.rays.fit import Fit, add_pattern, close_tap, energy_of, inner_product, lift_ray, open_tap
-from tap_core.rays.panel import steer
+from tap_core.rays.fit import Fit, add_pattern, close_tap, energy_of, inner_product, lift_ray, open_tap, steer_ray
+from tap_core.rays.weights import refine_weights
 from tap_core.simd.jit import inline, inner
 from tap_core.simd.lanes import load, load_reals, real_product, spread, store, times_j, total
 
@@ -75,7 +75,9 @@ def refine_tap(view: View, fit: Fit, tap: int, relaxation: float) -> None:
             u_step, v_step = _angle_steps(geometry, fit)
             ray.u += relaxation * u_step
             ray.v += relaxation * v_step
-            steer(geometry, ray.u, ray.v, fit.pattern)
+            if geometry.panels > 1:
+                refine_weights(geometry, fit, ray, relaxation * u_step, relaxation * v_step, relaxation)
+            steer_ray(geometry, ray, fit.pattern)
             for branch in range(geometry.branches):
                 ray.gain[branch] += np.float32(relaxation) * (fit.next_gain[branch] - ray.gain[branch])
             add_pattern(geometry, fit.residual, fit.pattern, ray.gain, -1.0)

@@ -8,6 +8,7 @@ from tap_core.rays.fit import Fit, FitRay
 from tap_core.rays.goal import Goal
 from tap_core.rays.ordering import Rounding
 from tap_core.rays.pursuit import Candidates
+from tap_core.rays.survey import Survey
 from tap_core.simd.records import Items, Record, array
 
 
@@ -31,6 +32,7 @@ class Scratch(Record):
     profile: Profile
     residual_profile: Profile
     candidates: Candidates
+    survey: Survey
     axes: Axes
     rounding: Rounding
     ledger: Ledger

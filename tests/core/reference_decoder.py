@@ -15,6 +15,7 @@ import numpy as np
 
 PRIORS = {n: json.loads((files("tap_core.format.priors") / f"{n}.json").read_text()) for n in (1, 2)}
 SECOND_PAGE = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("reference_extension.py"))))
+THIRD_PAGE = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("reference_panels.py"))))
 CIRCLE = 1 << 32
 TURN = 1400
 FIRST_BYTES = {
@@ -219,6 +220,10 @@ class Ray:
     last_turn: int = 0
     last_change: int = 0
     kept: bool = True
+    group: object = None
+    tied: bool = False
+    twists: dict = field(default_factory=dict)
+    twist_nudges: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -241,6 +246,7 @@ class Scene:
     """Whether only the held taps are left."""
     held: object = None
     seams: list = field(default_factory=list)
+    layout: object = None
 
 
 class Habits:
@@ -258,7 +264,7 @@ class ReferenceDecoder:
         self.stride = math.gcd(*(i - self.indices[0] for i in self.indices))
         self.span = (self.indices[-1] - self.indices[0]) // self.stride + 1
         self.DELAY, self.U, self.V = extent_of(self.span), extent_of(link.cols), extent_of(link.rows)
-        self.ports = link.ports
+        self.panels, self.ports = link.panels, link.ports
         narrow = report_format > 1 and math.floor(link.spacing_hz) * self.stride * self.span < 30_000_000
         self.precoder_set = "narrow precoder" if narrow else "precoder"
         self.later = 0
@@ -287,7 +293,7 @@ class ReferenceDecoder:
             self.tracked = None
             refuse_if(not self.update and payload == self.last_tracked, "the report is repeated")
         refuse_if(scene is None, "there is no scene to change")
-        refuse_if(scene.layers > min(self.rx, self.pols * self.rows * self.cols), "too many layers")
+        refuse_if(scene.layers > min(self.rx, self.ports), "too many layers")
         self.symbols = symbols = self.symbols_of(payload, edges[column], edges[column + 1] - 1)
         symbols.start(PRIORS[self.format][self.precoder_set if scene.layers else "channel"])
 
@@ -412,6 +418,8 @@ class ReferenceDecoder:
         scene, symbols = self.scene, self.symbols
         old_taps, new = len(scene.taps), symbols.number(at("TAP_COUNT", self.update))
         refuse_if(old_taps + new > 512, "too many taps")
+        if self.panels > 1 and new and not old_taps:
+            scene.layout = THIRD_PAGE.Layout(SimpleNamespace(**globals()), self)
         scene.taps += [Tap() for _ in range(new)]
         anchored = scene.layers > 0 and not self.update
         after, octave, sharing, self.habits = 0, 13, 64, Habits(self.branches)
@@ -443,6 +451,9 @@ class ReferenceDecoder:
                 tap.delay, tap.level = after, level + scene.step
             for index, ray in enumerate(scene.rays[first_ray:], first_ray):
                 earlier = scene.rays[max(index - 48, 0) : index]
+                if scene.layout:
+                    scene.layout.read_ray(self.symbols, ray, earlier, ray.level - scene.step)
+                    earlier = [e for e in earlier if e.group is ray.group]
                 ray.u = self.read_angle(ray, earlier, "u")
                 ray.v = self.read_angle(ray, earlier, "v")
                 ray.doppler = self.read_doppler(ray, earlier[-16:]) if scene.horizon else 0
@@ -508,8 +519,12 @@ class ReferenceDecoder:
             density += np.interp(d, KNOTS, self.symbols.priors["KERNELS"][kind]).astype(int)
         return density.tolist()
 
+    def angle_extents(self, ray):
+        return (ray.group.U, ray.group.V) if ray.tied else (self.U, self.V)
+
     def read_angle(self, ray, earlier, axis):
-        extent, elements = (self.U, self.cols) if axis == "u" else (self.V, self.rows)
+        U, V = self.angle_extents(ray)
+        extent, elements = (U, self.cols) if axis == "u" else (V, self.rows)
         n, bins = points(extent, ray.level - self.scene.step), min(8 * elements, 512)
         return self.read_cell(n, bins, self.density(ray, earlier, axis, bins))
 
@@ -604,6 +619,8 @@ class ReferenceDecoder:
         if scene.horizon and not symbols.decide(int(scene.age > 1), at("ELAPSED", 0)):
             scene.elapsed = symbols.number(at("ELAPSED", 1))
             refuse_if(scene.elapsed > 64, "too much time has passed")
+        if scene.layout and scene.taps:
+            scene.layout.read_turns(symbols, scene)
         common = max([0] + [tap.level - scene.step + 4 for tap in scene.taps])
         for tap in scene.taps:
             tap.delay = (tap.delay + moved(shift, self.DELAY, common)) % CIRCLE
@@ -632,6 +649,7 @@ class ReferenceDecoder:
             ray.nudge_v = symbols.signed(*contexts) if self.rows > 1 else 0
             if scene.horizon:
                 ray.nudge_doppler = symbols.signed(at("NUDGE_OF_DOPPLER", s), contexts[1])
+            ray.twist_nudges = {panel: symbols.signed(*contexts) for panel in ray.twists}
             changed = symbols.decide(
                 min(abs(ray.turn), 3),
                 at("CHANGE_BY_LEVEL", 2 * s + (self.branches > 1)),
@@ -663,8 +681,11 @@ class ReferenceDecoder:
         scene.rays = [ray for ray in scene.rays if ray.kept]
         for ray in scene.rays:
             level, weight = ray.level - scene.step, weight_of(ray.m)
-            ray.u = (ray.u + moved(ray.nudge_u, self.U, level) + CIRCLE) % (2 * CIRCLE) - CIRCLE
-            ray.v = (ray.v + moved(ray.nudge_v, self.V, level) + CIRCLE) % (2 * CIRCLE) - CIRCLE
+            U, V = self.angle_extents(ray)
+            ray.u = (ray.u + moved(ray.nudge_u, U, level) + CIRCLE) % (2 * CIRCLE) - CIRCLE
+            ray.v = (ray.v + moved(ray.nudge_v, V, level) + CIRCLE) % (2 * CIRCLE) - CIRCLE
+            for panel, nudge in ray.twist_nudges.items():
+                ray.twists[panel] = (ray.twists[panel] + moved(nudge, ray.group.TWIST, level)) % CIRCLE
             nudged = ray.doppler + moved(ray.nudge_doppler, extent_of(scene.horizon + 1), level)
             ray.doppler = (nudged + CIRCLE) % (2 * CIRCLE) - CIRCLE
             t = moved(ray.turn, TURN, level)
@@ -714,7 +735,8 @@ class ReferenceDecoder:
         for ray in scene.rays:
             X = scene.scale * ray.gain[:, None, None] * cis((ray.u * col + ray.v * row) / CIRCLE)
             X = X * cis(moving * ray.doppler * (self.later - scene.horizon / 2) / CIRCLE)
-            yield ray.tap.delay, X.reshape(scene.streams, -1)
+            weights = scene.layout.weights(ray) if scene.layout else np.ones(1)
+            yield ray.tap.delay, (X.reshape(scene.streams, 1, -1) * weights[:, None]).reshape(scene.streams, -1)
 
     def positions(self, subcarriers):
         return (np.asarray(subcarriers, float) - self.indices[0]) / self.stride - self.span // 2

@@ -26,6 +26,8 @@ LINKS = {
     "column": Link(27, 1e6, rx=3, rows=5, cols=1),
     "gaps": Link([*range(-301, -100, 9), *range(14, 200, 6)], 120e3, rx=2, cols=3),
     "lone antenna": Link(273, 360e3, cols=1),
+    "two panels": Link(48, 1.44e6, rx=2, panels=2, pols=2, rows=2, cols=3),
+    "five panels": Link(32, 2e6, panels=5, cols=4),
 }
 OPTIONS = {
     "default": {},

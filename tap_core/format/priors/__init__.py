@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tap_core.arrays import Ints
+from tap_core.errors import TapError
 from tap_core.format import extension_contexts
 from tap_core.format.config import BINS_A_BEAM, PURPOSES, U_KINDS, Config
 from tap_core.format.contexts import COLUMNS, MAX_ANGLE_BINS, ROW_COUNTS
 from tap_core.format.lattices import extent_of
-from tap_core.format.versions import FORMAT
+from tap_core.format.versions import FORMAT, PANELS
 from tap_core.link import Link
 from tap_core.simd.records import blank
 
@@ -59,6 +60,8 @@ def config_of(link: Link, report_format: int = FORMAT) -> Config:
 
 
 def make_config(link: Link, priors: Priors, report_format: int = FORMAT) -> Config:
+    if link.panels > 1 and report_format < PANELS:
+        raise TapError(f"format {report_format} has no reports for several panels: give both ends the same Link")
     priors = Priors(*(table[sets_of(link)] for table in priors))
     kernels = [_kernel(priors.kernels[:, :U_KINDS], link.cols), _kernel(priors.kernels[:, U_KINDS:], link.rows)]
     return blank(
@@ -69,6 +72,7 @@ def make_config(link: Link, priors: Priors, report_format: int = FORMAT) -> Conf
         format=report_format,
         span=link.span,
         rx=link.rx,
+        panels=link.panels,
         pols=link.pols,
         rows=link.rows,
         cols=link.cols,

@@ -22,6 +22,7 @@ LINE = {"subcarriers": [*range(-40, -4, 2), *range(6, 42, 2)], "spacing_hz": 625
 LONE = {"subcarriers": 13, "spacing_hz": 2e6, "cols": 1}
 TALL = {"subcarriers": 24, "spacing_hz": 3e6, "rx": 4, "rows": 4, "cols": 2}
 NARROW = {"subcarriers": 24, "spacing_hz": 180e3, "rx": 2, "pols": 2, "cols": 4}
+PANELS = {"subcarriers": 48, "spacing_hz": 1.44e6, "panels": 3, "pols": 2, "rows": 2, "cols": 2}
 CASES = {
     "panel": (PANEL, {}),
     "line with a gap": (LINE, {"target_nmse_db": -30}),
@@ -39,6 +40,8 @@ CASES = {
     "horizon": (PANEL, {"horizon": 3, "max_bits": 400}),
     "tracked horizon": (LINE, {"track": True, "horizon": 2, "target_nmse_db": -15}),
     "tracked rank": (NARROW, {"track": True, "layers": "auto", "max_bits": 120}),
+    "panels": (PANELS, {"target_nmse_db": -25}),
+    "tracked panels": (PANELS, {"track": True}),
     "paper": (LINE, {"method": "paper", "max_taps": 4, "amplitude_bits": 5}),
 }
 WIFI = {"subcarriers": [*range(-58, -1), *range(2, 59)], "spacing_hz": 312.5e3, "rx": 2, "cols": 4}
