@@ -30,7 +30,7 @@ class CSIFeedback(Block):  # type: ignore[misc]
     has reached the BS. The very first arrives at once, as if from initial access, so that `h_hat` is never blank.
 
     resource_grid: only its effective subcarriers are reported; guards and DC repeat their nearest neighbour.
-    bs_array: a TR 38.901 `PanelArray`, or (pols, rows, cols) in Sionna's port order. None costs bits, never accuracy.
+    bs_array: a `PanelArray`, or ([panels,] pols, rows, cols) in Sionna's port order. None costs bits, never accuracy.
     serving: a `StreamManagement`, or a mask [(batch,) rx, tx] of the links that report; the others' `h_hat` is zero.
     report_period: steps between reports; None for one report at the start of each call.
     delay: steps from a measurement to its use.

@@ -61,6 +61,31 @@ def test_ports_reach_the_codec_by_polarisation_row_and_column(panels):
         np.testing.assert_allclose(links.measure(h, 0)[0, ..., 0], expected, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("spacings", "sizes"),
+    [
+        ({"panel_horizontal_spacing": 3.7, "panel_vertical_spacing": 2.2}, (6, 2, 2, 4)),
+        ({"panel_horizontal_spacing": 3.7}, (3, 2, 4, 4)),
+        ({"panel_vertical_spacing": 2.2}, (2, 2, 2, 12)),
+        ({}, (1, 2, 4, 12)),
+    ],
+)
+def test_gaps_divide_an_array_into_panels(spacings, sizes):
+    array = PanelArray(2, 4, "dual", "cross", "38.901", 3.5e9, num_rows=2, num_cols=3, **spacings)
+    h = channel(array, batch=1, rx=2, tx=1)
+    link = ServingLinks(tuple(h.shape), GRID, array, True).link
+    assert (link.panels, link.pols, link.rows, link.cols) == sizes
+    known, each = CSIFeedback(GRID, array), CSIFeedback(GRID, (6, 2, 2, 4))
+    assert max(nmse_db(h, known(h)).max(), nmse_db(h, each(h)).max()) < -19.7
+    assert known.bits.sum() <= each.bits.sum() < 2 * 400
+
+
+def test_more_panels_than_a_link_allows_are_one():
+    array = PanelArray(1, 2, "single", "V", "omni", 3.5e9, num_cols=17, panel_horizontal_spacing=1.3)
+    h = channel(array, batch=1, rx=1, tx=1)
+    assert nmse_db(h, CSIFeedback(GRID, array)(h)).max() < -19.7
+
+
 def test_the_link_has_sionnas_frequencies():
     link = ServingLinks(tuple(channel().shape), GRID, ARRAY, True).link
     np.testing.assert_allclose(link.frequencies_hz, subcarrier_frequencies(64, 120e3)[USED])
