@@ -453,9 +453,9 @@ class ReferenceDecoder:
                 earlier = scene.rays[max(index - 48, 0) : index]
                 if scene.layout:
                     scene.layout.read_ray(self.symbols, ray, earlier, ray.level - scene.step)
-                    earlier = [e for e in earlier if e.group is ray.group]
-                ray.u = self.read_angle(ray, earlier, "u")
-                ray.v = self.read_angle(ray, earlier, "v")
+                of_its_group = [e for e in earlier if e.group is ray.group]
+                ray.u = self.read_angle(ray, of_its_group, "u")
+                ray.v = self.read_angle(ray, of_its_group, "v")
                 ray.doppler = self.read_doppler(ray, earlier[-16:]) if scene.horizon else 0
                 self.read_phases(ray, anchored and index == 0)
 

@@ -119,6 +119,19 @@ def test_tracked_reports_agree(channels, name, options):
     assert max(ages) > 16
 
 
+def test_tracked_reports_of_two_sites_agree(channels):
+    site, rng = Link(48, 1.44e6, panels=3, pols=2, rows=2, cols=2), np.random.default_rng(0)
+    course = np.concatenate([h / abs(h).mean() for h in (channels.traced(site, ue, 6) for ue in (2, 5))], axis=2)
+    link, gains = site.replace(panels=6), np.array([[1], [0.6], [1], [1], [1], [1.4]])
+    both, encoder = Both(link), Encoder(link, track=True, target_nmse_db=-25)
+    for h in course:
+        turned = h * (gains * np.exp(2j * np.pi * rng.random((6, 1)))).repeat(8, axis=0)
+        assert both.accept(bytes(encoder.encode(turned[None], 0)))
+    scene = both.reference.scene
+    assert (len(scene.layout.groups), scene.age, {bool(ray.tied) for ray in scene.rays}) == (2, 6, {False, True})
+    assert scene.layout.panels[1].gain < 0 < scene.layout.panels[5].gain
+
+
 @pytest.mark.parametrize("name", GOOD)
 def test_spoiled_reports_meet_the_same_fate(name):
     case, rng = CASES["decode"][name], random.Random(name)
