@@ -104,8 +104,9 @@ class Taps(NamedTuple):
         frequencies, radio = (tones - self.centre) * link.spacing_hz, None
         if link.calibration:
             radio = correction_of(link) if indices is None else Correction(link.calibration, tones * link.spacing_hz)
-        coupled_first = radio and not self.skews
-        rows = rebuild(frequencies, self.delays_s, radio.coupled(self.amplitudes) if coupled_first else self.amplitudes)
+        coupled_first = radio is not None and not self.skews
+        amplitudes = radio.coupled(self.amplitudes) if radio and coupled_first else self.amplitudes
+        rows = rebuild(frequencies, self.delays_s, amplitudes)
         if self.skews:
             rows *= self.skews.response(link, (tones - self.centre) / link.stride)
         if self.seams:
