@@ -60,7 +60,9 @@ tap::MatrixArray ThroughFlawedRadio(tap::MatrixArray h, const tap::Config& confi
 void Show(const tap::Client& client, const tap::MatrixArray& channel) {
   const tap::Feedback feedback = client.Report(channel, 1e-12);
   std::cout << feedback.bits << " bits, rank " << feedback.precoder.cols << ", energy reached "
-            << EnergyReached(channel, feedback.precoder) << "\n";
+            << EnergyReached(channel, feedback.precoder);
+  for (const double sinr_db : feedback.sinr_db) std::cout << ", SINR " << sinr_db << " dB";
+  std::cout << "\n";
 }
 
 }  // namespace
@@ -76,6 +78,9 @@ int main(int argc, char** argv) try {
   std::mt19937 random;
   const tap::MatrixArray channel = RandomChannel(config, random);
   Show(client, channel);
+  tap::Config adaptive = config;
+  adaptive.ue_chooses_rank = true;
+  Show(tap::Client(ue, adaptive), channel);
   if (argc <= 2) return 0;
 
   Show(client, ThroughFlawedRadio(channel, config));

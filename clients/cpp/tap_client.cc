@@ -121,8 +121,13 @@ Feedback Client::Report(const MatrixArray& channel, double noise_var) const {
   v1::PrecoderOptions& options = *request.mutable_outputs()->mutable_precoder();
   options.set_scheme(v1::SCHEME_SVD);
   options.set_normalisation(v1::NORMALISATION_TOTAL);
-  options.set_max_rank(config_.max_rank);
-  options.set_noise_var(noise_var);
+  if (config_.ue_chooses_rank) {
+    request.mutable_encoder()->set_auto_layers(true);
+    request.mutable_windows(0)->set_data_noise_var(noise_var);
+  } else {
+    options.set_max_rank(config_.max_rank);
+    options.set_noise_var(noise_var);
+  }
 
   // The saved link goes with the first call, and later only to a service that has not got it, as after a restart.
   v1::EncodeResponse response;
@@ -137,7 +142,9 @@ Feedback Client::Report(const MatrixArray& channel, double noise_var) const {
   *calibration_ = response.calibration();
   const v1::EncodeResult& result = response.results(0);
   if (result.answer().status().code() != v1::CODE_OK) throw std::runtime_error(result.answer().status().message());
-  return {ReadPrecoder(result.answer().precoder(), blocks, channel.pages), result.report().bits()};
+  const v1::Answer& answer = result.answer();
+  return {ReadPrecoder(answer.precoder(), blocks, channel.pages), result.report().bits(),
+          {answer.sinr_db().begin(), answer.sinr_db().end()}};
 }
 
 }  // namespace tap

@@ -40,11 +40,14 @@ struct Config {
   std::string token;       // empty if the service has none
   std::string saved_link;  // from Calibrate or a saved link's file; empty for a radio that is not calibrated
   unsigned panels = 1;     // each as above, with the panel's index slowest
+  // The UE chooses the rank, whatever `max_rank` is, and reports only those layers' beams and their SINRs.
+  bool ue_chooses_rank = false;
 };
 
 struct Feedback {
   MatrixArray precoder;  // [tx, rank, resource block], with total power 1 in each block that is in use
   unsigned bits;
+  std::vector<double> sinr_db = {};  // one for each layer, if the UE chose the rank
 };
 
 struct Calibrated {

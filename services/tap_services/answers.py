@@ -10,7 +10,7 @@ import numpy as np
 
 from tap_core import Link, TapError, Taps, precoding
 from tap_core.arrays import Complex
-from tap_core.format.taps import MAX_REBUILT_TONES
+from tap_core.format.taps import MAX_REBUILT_TONES, checked_later
 from tap_core.link import MAX_TONES, whole_number
 from tap_core.precoding import Precoder
 from tap_services import wire
@@ -49,7 +49,9 @@ class Answerer:
         whole_number("the count of subcarriers to rebuild on", len(message.subcarriers), 0, MAX_REBUILT_TONES)
         self._metrics = metrics
         self._wants_channel = message.channel
+        self._later = checked_later(message.later)
         self._subcarriers = np.array(message.subcarriers) if message.subcarriers else None
+        self._earliest_s = message.earliest_s if message.HasField("earliest_s") else None
         self._precode = _precoder_function(message.precoder) if message.HasField("precoder") else None
         self._padding = message.precoder.subband_offset
         self.is_multi_user = message.precoder.scheme in (types_pb2.SCHEME_ZF, types_pb2.SCHEME_RZF)
@@ -61,16 +63,17 @@ class Answerer:
 
     def serve(self, channel: Channel) -> Served:
         """All of one UE's answer but a multi-user precoder."""
-        answer = types_pb2.Answer(status=OK, slot=channel.slot)
+        taps = channel.taps
+        answer = types_pb2.Answer(status=OK, slot=channel.slot, sinr_db=taps.sinr_db, horizon=taps.horizon)
         if not (self._wants_channel or self._precode):
             return Served(answer, channel.link, None)
         start = time.perf_counter()
-        rebuilt = channel.taps.rebuild(self._subcarriers)
+        rebuilt = taps.at(self._later).rebuild(self._subcarriers, earliest_s=self._earliest_s)
         self._metrics.stage["rebuild"].observe(time.perf_counter() - start)
         if self._wants_channel:
             wire.write_tensor(answer.channel, rebuilt)
-            answer.delays_s.extend(channel.taps.delays_s.tolist())
-            answer.tap_powers.extend(np.square(abs(channel.taps.amplitudes), dtype=float).mean(axis=(1, 2)).tolist())
+            answer.delays_s.extend(taps.delays_s.tolist())
+            answer.tap_powers.extend(np.square(abs(taps.amplitudes), dtype=float).mean(axis=(1, 2)).tolist())
         if self._precode and not self.is_multi_user:
             wire.write_precoder(answer.precoder, self._timed_precoder(rebuilt))
         return Served(answer, channel.link, rebuilt if self.is_multi_user else None)
@@ -79,11 +82,7 @@ class Answerer:
         """Add to each answer its UE's share of one multi-user precoder."""
         if len({_base_station_side(served.link) for served in group}) > 1:
             raise TapError("UEs that are precoded together must share a grid and a panel")
-        channels = [served.rebuilt for served in group if served.rebuilt is not None]
-        stacked = np.zeros((len(channels), max(map(len, channels)), *channels[0].shape[1:]), np.complex64)
-        for padded, channel in zip(stacked, channels, strict=True):
-            padded[: len(channel)] = channel
-        precoder = self._timed_precoder(stacked)
+        precoder = self._timed_precoder(stacked([served.rebuilt for served in group if served.rebuilt is not None]))
         for served, weights in zip(group, precoder.weights, strict=True):
             wire.write_precoder(served.answer.precoder, Precoder(weights, precoder.subband))
 
@@ -93,6 +92,14 @@ class Answerer:
         precoder = self._precode(h)
         self._metrics.stage["precode"].observe(time.perf_counter() - start)
         return precoder
+
+
+def stacked(arrays: Sequence[Complex]) -> Complex:
+    """[ue, row, …], with zeros where a UE has fewer rows than another."""
+    together = np.zeros((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), np.complex64)
+    for padded, array in zip(together, arrays, strict=True):
+        padded[: len(array)] = array
+    return together
 
 
 def _precoder_function(message: types_pb2.PrecoderOptions) -> Callable[[Complex], Precoder]:

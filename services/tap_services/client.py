@@ -166,6 +166,7 @@ class Client:
                 ahead=window.ahead,
                 withhold=window.withhold,
                 restart=window.restart,
+                data_noise_var=window.data_noise_var,
             )
             wire.write_tensor(message.samples, window.samples)
 

@@ -32,6 +32,7 @@ class Window:
     """Do not forward the report: the caller delivers it, or loses it."""
     restart: bool = False
     """Start tracking afresh, after the BS has refused a report that the caller delivered."""
+    data_noise_var: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,11 +55,17 @@ class Outputs:
     precoder: PrecoderOptions | None = None
     subcarriers: ArrayLike | None = None
     """Other indices to rebuild on, which may be fractional."""
+    later: float = 0
+    """Answer for this many snapshot intervals after the report's time, up to its horizon."""
+    earliest_s: float | None = None
+    """The earliest path's delay, if it is known. See `Taps.rebuild`."""
 
     @cached_property
     def message(self) -> types_pb2.Outputs:
         return types_pb2.Outputs(
             channel=self.channel,
+            later=self.later,
+            earliest_s=self.earliest_s,
             precoder=self.precoder.precoder_message if self.precoder else None,
             subcarriers=None if self.subcarriers is None else np.ravel(self.subcarriers).tolist(),
         )
@@ -105,6 +112,18 @@ class Result:
         """The slot of the report that the outputs come from."""
         self._require(self.refusal is None, "slot")
         return self._answer.slot
+
+    @property
+    def sinr_db(self) -> tuple[float, ...]:
+        """Each layer's, as the BS read it, if the UE chose the rank."""
+        self._require(self.refusal is None, "sinr_db")
+        return tuple(self._answer.sinr_db)
+
+    @property
+    def horizon(self) -> int:
+        """The most that `Outputs.later` may be for this report, as the BS read it."""
+        self._require(self.refusal is None, "horizon")
+        return self._answer.horizon
 
     @cached_property
     def channel(self) -> Complex:

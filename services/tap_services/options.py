@@ -29,12 +29,16 @@ class EncoderOptions(Options):
     target_nmse_db: float | None = Field(default=None, description="stop at this error against the clean channel")
     max_bits: int | None = Field(default=None, description="the most bits in a report")
     max_taps: int | None = Field(default=None, description="the most delays in a report")
-    layers: int | None = Field(default=None, description="report only what precoding this many layers needs")
+    layers: int | Literal["auto"] | None = Field(
+        default=None, description="report only what precoding this many layers needs; with auto the UE chooses"
+    )
     track: bool = Field(default=False, description="code each report against the last")
     effort: EffortName = Field(default="fast", description="how hard the encoder searches")
     finder: Finder | None = Field(default=None, description="what proposes the delays")
     method: Method = Field(default="rays", description="what a report is made of")
     amplitude_bits: int | None = Field(default=None, description="bits in each part of the paper's amplitudes")
+    max_doppler: float | None = Field(default=None, description="the largest Doppler, in turns a snapshot interval")
+    horizon: float | None = Field(default=None, description="the further snapshot intervals that a report covers")
 
     @property
     def encoder_message(self) -> ue_pb2.EncoderOptions:

@@ -41,8 +41,8 @@ class _Stream:
 class _Job(NamedTuple):
     ue: str
     samples: Complex
-    noise_var: float | None
-    ahead: float
+    arguments: dict[str, Any]
+    """The others of `Encoder.encode`."""
     encoder: Encoder
 
 
@@ -134,7 +134,8 @@ class UeService(Service):
                 encoder.set_limits(**limits)
             else:
                 encoder = unused.pop() if unused else Encoder(link, **limits, **options)
-            return _Job(window.ue, samples, window.noise_var if window.HasField("noise_var") else None, ahead, encoder)
+            noises = {name: getattr(window, name) for name in ("noise_var", "data_noise_var") if window.HasField(name)}
+            return _Job(window.ue, samples, noises | {"ahead": ahead}, encoder)
 
         jobs = each(prepare, windows)
         reports = await self._workers.each(self._run_encoder, jobs)
@@ -185,7 +186,7 @@ class UeService(Service):
 
     def _run_encoder(self, job: _Job) -> Report:
         start = time.perf_counter()
-        report = job.encoder.encode(job.samples, job.noise_var, job.ahead)
+        report = job.encoder.encode(job.samples, **job.arguments)
         self.metrics.stage["encode"].observe(time.perf_counter() - start)
         return report
 

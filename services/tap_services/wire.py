@@ -24,6 +24,7 @@ _DTYPES: dict[int, np.dtype[Any]] = {
     types_pb2.DATA_TYPE_COMPLEX128: np.dtype("<c16"),
 }
 _MAX_AXES = 4
+_AUTO = "auto_"
 _ARRAY_FIELDS = "panels", "pols", "rows", "cols"
 
 
@@ -87,6 +88,7 @@ def write_report(message: ue_pb2.Report, report: Report) -> None:
     message.estimated_nmse_db = report.nmse_db
     message.target_met = report.target_met
     message.estimated_snr_db = report.snr_db
+    message.layers = report.layers
 
 
 def write_precoder(message: types_pb2.Precoder, precoder: Precoder) -> None:
@@ -120,10 +122,14 @@ def _nested_fields(descriptor: Descriptor) -> list[str]:
 
 
 def to_arguments(message: Message) -> dict[str, Any]:
-    """The fields that are set, as keyword arguments: the enum value EFFORT_BEST becomes "best"."""
-    arguments = {}
+    """The fields that are set, as keyword arguments: EFFORT_BEST becomes "best", and auto_layers layers="auto"."""
+    arguments: dict[str, Any] = {}
     for field, value in message.ListFields():
-        if field.enum_type is None:
+        if field.name.startswith(_AUTO):
+            if message.HasField(name := field.name.removeprefix(_AUTO)):
+                raise TapError(f"give either {name} or {field.name}, and not both")
+            arguments[name] = "auto"
+        elif field.enum_type is None:
             arguments[field.name] = value
         elif value in field.enum_type.values_by_number:
             arguments[field.name] = field.enum_type.values_by_number[value].name.partition("_")[2].lower()
@@ -140,7 +146,9 @@ def from_arguments(kind: type[M], arguments: Mapping[str, Any]) -> M:
         if value is None:
             continue
         try:
-            if isinstance(value, list):
+            if _AUTO + name in fields and value == "auto":
+                setattr(message, _AUTO + name, True)
+            elif isinstance(value, list):
                 getattr(message, name).extend(value)
             else:
                 choices = fields[name].enum_type

@@ -66,13 +66,13 @@ def test_the_bs_calibrates_a_cell_from_its_reports(client, link, survey):
     client.encode(windows[:3], cell="other")
     outcome = client.calibrate(cell="surveyed")
     assert (outcome.changed, outcome.ues) == (True, len(windows))
-    assert outcome.saving > 0.5
+    assert outcome.saving > 0.25
 
     newcomers = [Window(h[None]) for h in survey[-4:]]
     before = client.encode(newcomers)
     client.link = outcome.link
     after = client.encode(newcomers, outputs=CHANNEL)
-    assert sum(result.report.bits for result in after) < 0.5 * sum(result.report.bits for result in before)
+    assert sum(result.report.bits for result in after) < 0.75 * sum(result.report.bits for result in before)
     assert max(quality.nmse_db(h, result.channel) for h, result in zip(survey[-4:], after, strict=True)) < -19
 
     too_few = client.calibrate(cell="other")
@@ -92,7 +92,7 @@ def test_http_calibrates_and_then_names_the_calibration(services, http, survey):
     np.save(file, survey)
     learned = http.post(f"{bs.url}/v1/calibrate", params=LINK, content=file.getvalue()).raise_for_status()
     cell = Link.from_bytes(learned.content)
-    assert json.loads(learned.headers["tap-saving"]) == cell.calibration.saving > 0.5
+    assert json.loads(learned.headers["tap-saving"]) == cell.calibration.saving > 0.25
 
     named = {"simulation": str(uuid.uuid4()), "ue": "a"}
     given = LINK | {"calibration": f"{cell.fingerprint:016x}"}

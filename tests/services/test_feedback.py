@@ -1,5 +1,6 @@
 """Through the services, every feature gives what the library gives."""
 
+import inspect
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +28,9 @@ TRACKING = EncoderOptions(track=True)
         ({"max_taps": 3}, {}),
         ({}, {"ahead": 1.5}),
         ({"layers": 2, "max_bits": 200}, {}),
+        ({"layers": "auto", "max_bits": 200}, {"data_noise_var": 3}),
+        ({"max_doppler": 0.5}, {"ahead": 0.5}),
+        ({"horizon": 2}, {"ahead": 1}),
         ({"effort": "best"}, {}),
         ({"finder": "pursuit"}, {}),
         ({"finder": "delaynet"}, {}),
@@ -42,9 +46,27 @@ def test_reports_and_channels_are_the_librarys(client, link, window, options, ar
     assert result.report == report
     assert np.array_equal(result.channel, Decoder(link).decode(report))
     taps = Decoder(link).read(report)
+    assert (result.sinr_db, result.horizon) == (taps.sinr_db, taps.horizon)
     assert np.array_equal(result.delays_s, taps.delays_s)
     np.testing.assert_allclose(result.tap_powers, np.mean(abs(taps.amplitudes) ** 2, axis=(1, 2)), rtol=1e-5)
     assert np.array_equal(client.query(["a"], CHANNEL)[0].channel, result.channel)
+
+
+def test_the_contract_has_all_of_the_encoders_options():
+    options = set(inspect.signature(Encoder).parameters) - {"link"}
+    assert set(EncoderOptions.model_fields) == options
+    assert set(EncoderOptions().encoder_message.DESCRIPTOR.fields_by_name) == options | {"auto_layers"}
+
+
+def test_a_tracked_report_is_served_at_any_time_within_its_horizon(client, link, window):
+    decoder = Decoder(link)
+    with client.stream(depth=4) as stream:
+        for step in range(5):
+            (sent,) = stream.encode([Window(window(0, step), "a")], EncoderOptions(horizon=2, track=True))
+            for later in (0, 1.5):
+                (served,) = client.query(["a"], Outputs(channel=True, later=later))
+                assert np.array_equal(served.channel, decoder.decode(sent.report, later=later))
+    assert "horizon" in client.query(["a"], Outputs(channel=True, later=2.5))[0].refusal.message
 
 
 def test_a_link_crosses_the_wire_whole():
@@ -56,6 +78,8 @@ def test_a_channel_is_rebuilt_off_the_grid(client, link, window):
     between = link.indices[:-1] + 0.5
     (result,) = client.encode([Window(window())], outputs=Outputs(channel=True, subcarriers=between))
     assert np.array_equal(result.channel, Decoder(link).decode(result.report, between))
+    (late,) = client.decode([Delivery(result.report)], Outputs(channel=True, subcarriers=between, earliest_s=2e-6))
+    assert np.array_equal(late.channel, Decoder(link).read(result.report).rebuild(between, earliest_s=2e-6))
 
 
 def test_a_grid_with_gaps_and_a_tiny_scale_survive_the_wire(connect):

@@ -67,6 +67,20 @@ def test_bad_input_is_a_400_with_its_cause(services, http, service, path, extra,
     assert cause in response.json()["message"]
 
 
+def test_ues_that_choose_different_ranks_are_served_together_and_later(services, http, link, window):
+    cell, samples, expected = {"simulation": str(uuid.uuid4())}, window(5, depth=4), []
+    for name, noise in {"weak": 100, "strong": 1e-3}.items():
+        given = LINK | cell | {"ue": name, "layers": "auto", "horizon": 1, "data_noise_var": noise}
+        encoded = http.post(f"{services[0].url}/v1/encode", params=given, content=saved(samples))
+        expected.append(Decoder(link).read(Report.unpack(encoded.content)))
+        assert int(encoded.headers["tap-layers"]) == len(expected)
+    served = http.get(f"{services[1].url}/v1/channels", params=cell | {"ue": ["weak", "strong"], "later": 1})
+    assert json.loads(served.headers["tap-sinr-db"]) == [list(taps.sinr_db) for taps in expected]
+    for rows, taps in zip(tensor(served), expected, strict=True):
+        assert np.array_equal(rows[: taps.layers], taps.at(1).rebuild())
+        assert not rows[taps.layers :].any()
+
+
 def saved(array, save=np.save):
     save(file := io.BytesIO(), array)
     return file.getvalue()

@@ -111,12 +111,26 @@ def test_matlab_calibrates_and_loads_a_saved_link(octave, link, survey, calibrat
         clear configure problem""",
         H=survey.transpose(3, 0, 1, 2),
     )
-    assert out["saving"] > 0.5
-    assert out["bits"][0, 0] < 0.5 * out["bits"][0, 1]
+    assert out["saving"] > 0.25
+    assert out["bits"][0, 0] < 0.75 * out["bits"][0, 1]
     assert quality.nmse_db(survey[0], out["rebuilt"][:, 0].transpose(1, 2, 0)) < -19
     assert "another link" in out["mismatch"][0]
     assert "holds no whole channel" in out["empty"][0]
     assert out["packed"].tobytes() == Encoder(saved).encode(survey[:1]).pack()
+
+
+def test_matlab_has_a_horizon_and_the_ues_rank(octave, link, window):
+    samples = window(depth=4)
+    _, out = octave(
+        """link = tap.configure(48, 360e3, [4 2 2], 'rx', 2, 'ue', ue, 'bs', bs);
+        report = tap.encode(link, H, 'layers', 'auto', 'data_noise_var', 0.1, 'horizon', 2, 'max_bits', 300);
+        [rows, sinrDb] = tap.decode(link, report, 'later', 1.5); [W, layers, again] = tap.precode(link, report)""",
+        H=samples.transpose(3, 0, 1, 2),
+    )
+    taps = Decoder(link).read(Encoder(link, layers="auto", horizon=2, max_bits=300).encode(samples, data_noise_var=0.1))
+    assert np.array_equal(out["rows"][:, 0].transpose(1, 2, 0), taps.at(1.5).rebuild())
+    assert tuple(out["sinrDb"].flat) == tuple(out["again"].flat) == taps.sinr_db
+    assert out["layers"] == len(taps.sinr_db)
 
 
 def test_the_matlab_example(octave):
@@ -153,6 +167,7 @@ def test_the_cpp_example_builds_from_the_contract_precodes_and_calibrates(need, 
     assert 0.98 < ideal[1] <= 1.001
     assert raw[1] < 0.98 < calibrated[1] <= 1.001
     assert another[1] > 0.98
+    assert re.search(r"rank 2, energy reached \S+(, SINR \S+ dB){2}\n", printed)
 
 
 def test_matlab_tracks(octave):

@@ -1,7 +1,8 @@
-function [W, layers] = precode(link, report, varargin)
+function [W, layers, sinrDb] = precode(link, report, varargin)
 %PRECODE Eigenbeams from a report, as nrPDSCHPrecode takes them.
 %   [W, LAYERS] = tap.precode(LINK, REPORT) gives W as layer x port x PRG, with total power 1 in each PRG.
 %   Symbols, one column a layer, go out as symbols * W(:, :, prg), with no conjugation.
+%   [W, LAYERS, SINRDB] also gives each layer's SINR, if the report was encoded with 'layers', 'auto'.
 %
 %   Name-value pairs:
 %     'carrier', 'prgSize'  an nrCarrierConfig, or a struct with its NStartGrid and NSizeGrid, and the resource blocks
@@ -22,6 +23,7 @@ function [W, layers] = precode(link, report, varargin)
     [body, header] = tap.internal.post(link, link.bs, 'precode', options, report.packed);
     W = permute(tap.internal.tensor(body, header('shape')), [3 2 1]);
     layers = header('rank');
+    sinrDb = header('sinr-db');
     W = W(1:max(layers, 1), :, :);
     W = cat(3, zeros(size(W, 1), size(W, 2), below), W);
 end

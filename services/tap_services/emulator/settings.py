@@ -76,7 +76,8 @@ class Scene(Controls, EncoderOptions):
     @property
     def precoder_arguments(self) -> dict[str, Any]:
         """The same for the BS's precoders and for those from perfect CSI."""
-        return {"normalisation": "total", "subband": self.subband, "max_rank": self.layers, "noise_var": self.noise_var}
+        max_rank = None if self.layers == "auto" else self.layers
+        return {"normalisation": "total", "subband": self.subband, "max_rank": max_rank, "noise_var": self.noise_var}
 
     def precoder(self, scheme: Literal["svd", "rzf"]) -> PrecoderOptions:
         return PrecoderOptions(scheme=scheme, **self.precoder_arguments)

@@ -361,8 +361,14 @@ class Outputs(google.protobuf.message.Message):
     CHANNEL_FIELD_NUMBER: builtins.int
     PRECODER_FIELD_NUMBER: builtins.int
     SUBCARRIERS_FIELD_NUMBER: builtins.int
+    LATER_FIELD_NUMBER: builtins.int
+    EARLIEST_S_FIELD_NUMBER: builtins.int
     channel: builtins.bool
     """Whether to return the rebuilt channel, and its taps' delays and powers."""
+    later: builtins.float
+    """Answer for this many snapshot intervals after the report's time. Beyond its horizon, the answer is refused."""
+    earliest_s: builtins.float
+    """For `subcarriers`: paths lie within one period after this delay. By default, where the taps seem to begin."""
     @property
     def precoder(self) -> global___PrecoderOptions:
         """The precoder to return, if any."""
@@ -377,9 +383,12 @@ class Outputs(google.protobuf.message.Message):
         channel: builtins.bool = ...,
         precoder: global___PrecoderOptions | None = ...,
         subcarriers: collections.abc.Iterable[builtins.float] | None = ...,
+        later: builtins.float = ...,
+        earliest_s: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["precoder", b"precoder"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["channel", b"channel", "precoder", b"precoder", "subcarriers", b"subcarriers"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_earliest_s", b"_earliest_s", "earliest_s", b"earliest_s", "precoder", b"precoder"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_earliest_s", b"_earliest_s", "channel", b"channel", "earliest_s", b"earliest_s", "later", b"later", "precoder", b"precoder", "subcarriers", b"subcarriers"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_earliest_s", b"_earliest_s"]) -> typing.Literal["earliest_s"] | None: ...
 
 global___Outputs = Outputs
 
@@ -395,8 +404,12 @@ class Answer(google.protobuf.message.Message):
     DELAYS_S_FIELD_NUMBER: builtins.int
     PRECODER_FIELD_NUMBER: builtins.int
     TAP_POWERS_FIELD_NUMBER: builtins.int
+    SINR_DB_FIELD_NUMBER: builtins.int
+    HORIZON_FIELD_NUMBER: builtins.int
     slot: builtins.int
     """The slot of the report that the answer comes from. After a report that was CODE_STALE, that of the one held."""
+    horizon: builtins.int
+    """The snapshot intervals after its time for which the report holds."""
     @property
     def status(self) -> global___Status:
         """Unless this is CODE_OK, there are no outputs."""
@@ -417,6 +430,10 @@ class Answer(google.protobuf.message.Message):
     def tap_powers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """For each of `delays_s`, the mean of |amplitude|^2 over the antennas at both ends, before any calibrated radio."""
 
+    @property
+    def sinr_db(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Each layer's SINR, if the UE chose the rank, which is then their number."""
+
     def __init__(
         self,
         *,
@@ -426,8 +443,10 @@ class Answer(google.protobuf.message.Message):
         delays_s: collections.abc.Iterable[builtins.float] | None = ...,
         precoder: global___Precoder | None = ...,
         tap_powers: collections.abc.Iterable[builtins.float] | None = ...,
+        sinr_db: collections.abc.Iterable[builtins.float] | None = ...,
+        horizon: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["channel", b"channel", "precoder", b"precoder", "status", b"status"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["channel", b"channel", "delays_s", b"delays_s", "precoder", b"precoder", "slot", b"slot", "status", b"status", "tap_powers", b"tap_powers"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["channel", b"channel", "delays_s", b"delays_s", "horizon", b"horizon", "precoder", b"precoder", "sinr_db", b"sinr_db", "slot", b"slot", "status", b"status", "tap_powers", b"tap_powers"]) -> None: ...
 
 global___Answer = Answer

@@ -25,39 +25,39 @@ _sym_db = _symbol_database.Default()
 from tap_services.v1 import types_pb2 as tap__services_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18tap_services/v1/ue.proto\x12\x0ftap_services.v1\x1a\x1btap_services/v1/types.proto\"\xe2\x02\n\x0e\x45ncoderOptions\x12\x1b\n\x0etarget_nmse_db\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08max_bits\x18\x02 \x01(\rH\x01\x88\x01\x01\x12\x15\n\x08max_taps\x18\x03 \x01(\rH\x02\x88\x01\x01\x12\x13\n\x06layers\x18\x04 \x01(\rH\x03\x88\x01\x01\x12\r\n\x05track\x18\x05 \x01(\x08\x12\'\n\x06\x65\x66\x66ort\x18\x06 \x01(\x0e\x32\x17.tap_services.v1.Effort\x12\'\n\x06\x66inder\x18\x07 \x01(\x0e\x32\x17.tap_services.v1.Finder\x12\'\n\x06method\x18\x08 \x01(\x0e\x32\x17.tap_services.v1.Method\x12\x1b\n\x0e\x61mplitude_bits\x18\t \x01(\rH\x04\x88\x01\x01\x42\x11\n\x0f_target_nmse_dbB\x0b\n\t_max_bitsB\x0b\n\t_max_tapsB\t\n\x07_layersB\x11\n\x0f_amplitude_bits\"\xa4\x01\n\x06Window\x12(\n\x07samples\x18\x01 \x01(\x0b\x32\x17.tap_services.v1.Tensor\x12\n\n\x02ue\x18\x02 \x01(\t\x12\x0c\n\x04slot\x18\x03 \x01(\x04\x12\x16\n\tnoise_var\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05\x61head\x18\x05 \x01(\x01\x12\x10\n\x08withhold\x18\x06 \x01(\x08\x12\x0f\n\x07restart\x18\x07 \x01(\x08\x42\x0c\n\n_noise_var\"\xdd\x01\n\rEncodeRequest\x12#\n\x04link\x18\x01 \x01(\x0b\x32\x15.tap_services.v1.Link\x12\x30\n\x07\x65ncoder\x18\x02 \x01(\x0b\x32\x1f.tap_services.v1.EncoderOptions\x12(\n\x07windows\x18\x03 \x03(\x0b\x32\x17.tap_services.v1.Window\x12\x12\n\nsimulation\x18\x04 \x01(\t\x12\x0c\n\x04\x63\x65ll\x18\x05 \x01(\t\x12)\n\x07outputs\x18\x06 \x01(\x0b\x32\x18.tap_services.v1.Outputs\"}\n\x06Report\x12\x0e\n\x06packed\x18\x01 \x01(\x0c\x12\x0c\n\x04\x62its\x18\x02 \x01(\r\x12\x0c\n\x04taps\x18\x03 \x01(\r\x12\x19\n\x11\x65stimated_nmse_db\x18\x04 \x01(\x01\x12\x12\n\ntarget_met\x18\x05 \x01(\x08\x12\x18\n\x10\x65stimated_snr_db\x18\x06 \x01(\x01\"`\n\x0c\x45ncodeResult\x12\'\n\x06report\x18\x01 \x01(\x0b\x32\x17.tap_services.v1.Report\x12\'\n\x06\x61nswer\x18\x02 \x01(\x0b\x32\x17.tap_services.v1.Answer\"U\n\x0e\x45ncodeResponse\x12.\n\x07results\x18\x01 \x03(\x0b\x32\x1d.tap_services.v1.EncodeResult\x12\x13\n\x0b\x63\x61libration\x18\x02 \x01(\x06\"S\n\x13\x45ncodeStreamRequest\x12-\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x1e.tap_services.v1.EncodeRequest\x12\r\n\x05\x64\x65pth\x18\x02 \x01(\r\"F\n\x14\x45ncodeStreamResponse\x12.\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x1f.tap_services.v1.EncodeResponse\",\n\x16ReleaseEncodersRequest\x12\x12\n\nsimulation\x18\x01 \x01(\t\"+\n\x17ReleaseEncodersResponse\x12\x10\n\x08released\x18\x01 \x01(\r*B\n\x06\x45\x66\x66ort\x12\x16\n\x12\x45\x46\x46ORT_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x45\x46\x46ORT_FAST\x10\x01\x12\x0f\n\x0b\x45\x46\x46ORT_BEST\x10\x02*I\n\x06\x46inder\x12\x16\n\x12\x46INDER_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x46INDER_PURSUIT\x10\x01\x12\x13\n\x0f\x46INDER_DELAYNET\x10\x02*T\n\x06Method\x12\x16\n\x12METHOD_UNSPECIFIED\x10\x00\x12\x0f\n\x0bMETHOD_RAYS\x10\x01\x12\x0f\n\x0bMETHOD_TAPS\x10\x02\x12\x10\n\x0cMETHOD_PAPER\x10\x03\x32\x9d\x02\n\tUeService\x12I\n\x06\x45ncode\x12\x1e.tap_services.v1.EncodeRequest\x1a\x1f.tap_services.v1.EncodeResponse\x12_\n\x0c\x45ncodeStream\x12$.tap_services.v1.EncodeStreamRequest\x1a%.tap_services.v1.EncodeStreamResponse(\x01\x30\x01\x12\x64\n\x0fReleaseEncoders\x12\'.tap_services.v1.ReleaseEncodersRequest\x1a(.tap_services.v1.ReleaseEncodersResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18tap_services/v1/ue.proto\x12\x0ftap_services.v1\x1a\x1btap_services/v1/types.proto\"\xc3\x03\n\x0e\x45ncoderOptions\x12\x1b\n\x0etarget_nmse_db\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08max_bits\x18\x02 \x01(\rH\x01\x88\x01\x01\x12\x15\n\x08max_taps\x18\x03 \x01(\rH\x02\x88\x01\x01\x12\x13\n\x06layers\x18\x04 \x01(\rH\x03\x88\x01\x01\x12\r\n\x05track\x18\x05 \x01(\x08\x12\'\n\x06\x65\x66\x66ort\x18\x06 \x01(\x0e\x32\x17.tap_services.v1.Effort\x12\'\n\x06\x66inder\x18\x07 \x01(\x0e\x32\x17.tap_services.v1.Finder\x12\'\n\x06method\x18\x08 \x01(\x0e\x32\x17.tap_services.v1.Method\x12\x1b\n\x0e\x61mplitude_bits\x18\t \x01(\rH\x04\x88\x01\x01\x12\x18\n\x0bmax_doppler\x18\n \x01(\x01H\x05\x88\x01\x01\x12\x14\n\x07horizon\x18\x0b \x01(\x01H\x06\x88\x01\x01\x12\x13\n\x0b\x61uto_layers\x18\x0c \x01(\x08\x42\x11\n\x0f_target_nmse_dbB\x0b\n\t_max_bitsB\x0b\n\t_max_tapsB\t\n\x07_layersB\x11\n\x0f_amplitude_bitsB\x0e\n\x0c_max_dopplerB\n\n\x08_horizon\"\xd4\x01\n\x06Window\x12(\n\x07samples\x18\x01 \x01(\x0b\x32\x17.tap_services.v1.Tensor\x12\n\n\x02ue\x18\x02 \x01(\t\x12\x0c\n\x04slot\x18\x03 \x01(\x04\x12\x16\n\tnoise_var\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\r\n\x05\x61head\x18\x05 \x01(\x01\x12\x10\n\x08withhold\x18\x06 \x01(\x08\x12\x0f\n\x07restart\x18\x07 \x01(\x08\x12\x1b\n\x0e\x64\x61ta_noise_var\x18\x08 \x01(\x01H\x01\x88\x01\x01\x42\x0c\n\n_noise_varB\x11\n\x0f_data_noise_var\"\xdd\x01\n\rEncodeRequest\x12#\n\x04link\x18\x01 \x01(\x0b\x32\x15.tap_services.v1.Link\x12\x30\n\x07\x65ncoder\x18\x02 \x01(\x0b\x32\x1f.tap_services.v1.EncoderOptions\x12(\n\x07windows\x18\x03 \x03(\x0b\x32\x17.tap_services.v1.Window\x12\x12\n\nsimulation\x18\x04 \x01(\t\x12\x0c\n\x04\x63\x65ll\x18\x05 \x01(\t\x12)\n\x07outputs\x18\x06 \x01(\x0b\x32\x18.tap_services.v1.Outputs\"\x8d\x01\n\x06Report\x12\x0e\n\x06packed\x18\x01 \x01(\x0c\x12\x0c\n\x04\x62its\x18\x02 \x01(\r\x12\x0c\n\x04taps\x18\x03 \x01(\r\x12\x19\n\x11\x65stimated_nmse_db\x18\x04 \x01(\x01\x12\x12\n\ntarget_met\x18\x05 \x01(\x08\x12\x18\n\x10\x65stimated_snr_db\x18\x06 \x01(\x01\x12\x0e\n\x06layers\x18\x07 \x01(\r\"`\n\x0c\x45ncodeResult\x12\'\n\x06report\x18\x01 \x01(\x0b\x32\x17.tap_services.v1.Report\x12\'\n\x06\x61nswer\x18\x02 \x01(\x0b\x32\x17.tap_services.v1.Answer\"U\n\x0e\x45ncodeResponse\x12.\n\x07results\x18\x01 \x03(\x0b\x32\x1d.tap_services.v1.EncodeResult\x12\x13\n\x0b\x63\x61libration\x18\x02 \x01(\x06\"S\n\x13\x45ncodeStreamRequest\x12-\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x1e.tap_services.v1.EncodeRequest\x12\r\n\x05\x64\x65pth\x18\x02 \x01(\r\"F\n\x14\x45ncodeStreamResponse\x12.\n\x05\x62\x61tch\x18\x01 \x01(\x0b\x32\x1f.tap_services.v1.EncodeResponse\",\n\x16ReleaseEncodersRequest\x12\x12\n\nsimulation\x18\x01 \x01(\t\"+\n\x17ReleaseEncodersResponse\x12\x10\n\x08released\x18\x01 \x01(\r*B\n\x06\x45\x66\x66ort\x12\x16\n\x12\x45\x46\x46ORT_UNSPECIFIED\x10\x00\x12\x0f\n\x0b\x45\x46\x46ORT_FAST\x10\x01\x12\x0f\n\x0b\x45\x46\x46ORT_BEST\x10\x02*I\n\x06\x46inder\x12\x16\n\x12\x46INDER_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x46INDER_PURSUIT\x10\x01\x12\x13\n\x0f\x46INDER_DELAYNET\x10\x02*T\n\x06Method\x12\x16\n\x12METHOD_UNSPECIFIED\x10\x00\x12\x0f\n\x0bMETHOD_RAYS\x10\x01\x12\x0f\n\x0bMETHOD_TAPS\x10\x02\x12\x10\n\x0cMETHOD_PAPER\x10\x03\x32\x9d\x02\n\tUeService\x12I\n\x06\x45ncode\x12\x1e.tap_services.v1.EncodeRequest\x1a\x1f.tap_services.v1.EncodeResponse\x12_\n\x0c\x45ncodeStream\x12$.tap_services.v1.EncodeStreamRequest\x1a%.tap_services.v1.EncodeStreamResponse(\x01\x30\x01\x12\x64\n\x0fReleaseEncoders\x12\'.tap_services.v1.ReleaseEncodersRequest\x1a(.tap_services.v1.ReleaseEncodersResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tap_services.v1.ue_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_EFFORT']._serialized_start=1382
-  _globals['_EFFORT']._serialized_end=1448
-  _globals['_FINDER']._serialized_start=1450
-  _globals['_FINDER']._serialized_end=1523
-  _globals['_METHOD']._serialized_start=1525
-  _globals['_METHOD']._serialized_end=1609
+  _globals['_EFFORT']._serialized_start=1544
+  _globals['_EFFORT']._serialized_end=1610
+  _globals['_FINDER']._serialized_start=1612
+  _globals['_FINDER']._serialized_end=1685
+  _globals['_METHOD']._serialized_start=1687
+  _globals['_METHOD']._serialized_end=1771
   _globals['_ENCODEROPTIONS']._serialized_start=75
-  _globals['_ENCODEROPTIONS']._serialized_end=429
-  _globals['_WINDOW']._serialized_start=432
-  _globals['_WINDOW']._serialized_end=596
-  _globals['_ENCODEREQUEST']._serialized_start=599
-  _globals['_ENCODEREQUEST']._serialized_end=820
-  _globals['_REPORT']._serialized_start=822
-  _globals['_REPORT']._serialized_end=947
-  _globals['_ENCODERESULT']._serialized_start=949
-  _globals['_ENCODERESULT']._serialized_end=1045
-  _globals['_ENCODERESPONSE']._serialized_start=1047
-  _globals['_ENCODERESPONSE']._serialized_end=1132
-  _globals['_ENCODESTREAMREQUEST']._serialized_start=1134
-  _globals['_ENCODESTREAMREQUEST']._serialized_end=1217
-  _globals['_ENCODESTREAMRESPONSE']._serialized_start=1219
-  _globals['_ENCODESTREAMRESPONSE']._serialized_end=1289
-  _globals['_RELEASEENCODERSREQUEST']._serialized_start=1291
-  _globals['_RELEASEENCODERSREQUEST']._serialized_end=1335
-  _globals['_RELEASEENCODERSRESPONSE']._serialized_start=1337
-  _globals['_RELEASEENCODERSRESPONSE']._serialized_end=1380
-  _globals['_UESERVICE']._serialized_start=1612
-  _globals['_UESERVICE']._serialized_end=1897
+  _globals['_ENCODEROPTIONS']._serialized_end=526
+  _globals['_WINDOW']._serialized_start=529
+  _globals['_WINDOW']._serialized_end=741
+  _globals['_ENCODEREQUEST']._serialized_start=744
+  _globals['_ENCODEREQUEST']._serialized_end=965
+  _globals['_REPORT']._serialized_start=968
+  _globals['_REPORT']._serialized_end=1109
+  _globals['_ENCODERESULT']._serialized_start=1111
+  _globals['_ENCODERESULT']._serialized_end=1207
+  _globals['_ENCODERESPONSE']._serialized_start=1209
+  _globals['_ENCODERESPONSE']._serialized_end=1294
+  _globals['_ENCODESTREAMREQUEST']._serialized_start=1296
+  _globals['_ENCODESTREAMREQUEST']._serialized_end=1379
+  _globals['_ENCODESTREAMRESPONSE']._serialized_start=1381
+  _globals['_ENCODESTREAMRESPONSE']._serialized_end=1451
+  _globals['_RELEASEENCODERSREQUEST']._serialized_start=1453
+  _globals['_RELEASEENCODERSREQUEST']._serialized_end=1497
+  _globals['_RELEASEENCODERSRESPONSE']._serialized_start=1499
+  _globals['_RELEASEENCODERSRESPONSE']._serialized_end=1542
+  _globals['_UESERVICE']._serialized_start=1774
+  _globals['_UESERVICE']._serialized_end=2059
 # @@protoc_insertion_point(module_scope)

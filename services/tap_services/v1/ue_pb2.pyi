@@ -97,6 +97,9 @@ class EncoderOptions(google.protobuf.message.Message):
     FINDER_FIELD_NUMBER: builtins.int
     METHOD_FIELD_NUMBER: builtins.int
     AMPLITUDE_BITS_FIELD_NUMBER: builtins.int
+    MAX_DOPPLER_FIELD_NUMBER: builtins.int
+    HORIZON_FIELD_NUMBER: builtins.int
+    AUTO_LAYERS_FIELD_NUMBER: builtins.int
     target_nmse_db: builtins.float
     """Stop at this error against the clean channel."""
     max_bits: builtins.int
@@ -115,6 +118,12 @@ class EncoderOptions(google.protobuf.message.Message):
     """Rays by default."""
     amplitude_bits: builtins.int
     """For METHOD_PAPER: bits in each real and imaginary part."""
+    max_doppler: builtins.float
+    """The largest Doppler shift, in turns a snapshot interval. A fractional `ahead` needs 0.5 or less to meet a target."""
+    horizon: builtins.float
+    """Each report also covers this many further snapshot intervals. See Outputs.later."""
+    auto_layers: builtins.bool
+    """In place of `layers`: the UE chooses the rank, and the report carries each layer's SINR."""
     def __init__(
         self,
         *,
@@ -127,15 +136,22 @@ class EncoderOptions(google.protobuf.message.Message):
         finder: global___Finder.ValueType = ...,
         method: global___Method.ValueType = ...,
         amplitude_bits: builtins.int | None = ...,
+        max_doppler: builtins.float | None = ...,
+        horizon: builtins.float | None = ...,
+        auto_layers: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_amplitude_bits", b"_amplitude_bits", "_layers", b"_layers", "_max_bits", b"_max_bits", "_max_taps", b"_max_taps", "_target_nmse_db", b"_target_nmse_db", "amplitude_bits", b"amplitude_bits", "layers", b"layers", "max_bits", b"max_bits", "max_taps", b"max_taps", "target_nmse_db", b"target_nmse_db"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_amplitude_bits", b"_amplitude_bits", "_layers", b"_layers", "_max_bits", b"_max_bits", "_max_taps", b"_max_taps", "_target_nmse_db", b"_target_nmse_db", "amplitude_bits", b"amplitude_bits", "effort", b"effort", "finder", b"finder", "layers", b"layers", "max_bits", b"max_bits", "max_taps", b"max_taps", "method", b"method", "target_nmse_db", b"target_nmse_db", "track", b"track"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_amplitude_bits", b"_amplitude_bits", "_horizon", b"_horizon", "_layers", b"_layers", "_max_bits", b"_max_bits", "_max_doppler", b"_max_doppler", "_max_taps", b"_max_taps", "_target_nmse_db", b"_target_nmse_db", "amplitude_bits", b"amplitude_bits", "horizon", b"horizon", "layers", b"layers", "max_bits", b"max_bits", "max_doppler", b"max_doppler", "max_taps", b"max_taps", "target_nmse_db", b"target_nmse_db"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_amplitude_bits", b"_amplitude_bits", "_horizon", b"_horizon", "_layers", b"_layers", "_max_bits", b"_max_bits", "_max_doppler", b"_max_doppler", "_max_taps", b"_max_taps", "_target_nmse_db", b"_target_nmse_db", "amplitude_bits", b"amplitude_bits", "auto_layers", b"auto_layers", "effort", b"effort", "finder", b"finder", "horizon", b"horizon", "layers", b"layers", "max_bits", b"max_bits", "max_doppler", b"max_doppler", "max_taps", b"max_taps", "method", b"method", "target_nmse_db", b"target_nmse_db", "track", b"track"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_amplitude_bits", b"_amplitude_bits"]) -> typing.Literal["amplitude_bits"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_horizon", b"_horizon"]) -> typing.Literal["horizon"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_layers", b"_layers"]) -> typing.Literal["layers"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_bits", b"_max_bits"]) -> typing.Literal["max_bits"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_doppler", b"_max_doppler"]) -> typing.Literal["max_doppler"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_taps", b"_max_taps"]) -> typing.Literal["max_taps"] | None: ...
     @typing.overload
@@ -156,6 +172,7 @@ class Window(google.protobuf.message.Message):
     AHEAD_FIELD_NUMBER: builtins.int
     WITHHOLD_FIELD_NUMBER: builtins.int
     RESTART_FIELD_NUMBER: builtins.int
+    DATA_NOISE_VAR_FIELD_NUMBER: builtins.int
     ue: builtins.str
     """The UE's name, once in a batch. The BS keeps the newest channel of a named UE; an unnamed one leaves no trace."""
     slot: builtins.int
@@ -168,6 +185,8 @@ class Window(google.protobuf.message.Message):
     """Do not forward the report: the caller delivers it, or loses it."""
     restart: builtins.bool
     """Start tracking afresh. Needed only after the BS refuses a report that the caller delivered."""
+    data_noise_var: builtins.float
+    """For `auto_layers`: the noise and interference at one UE antenna, for transmit power 1. By default the window's noise."""
     @property
     def samples(self) -> tap_services.v1.types_pb2.Tensor:
         """[time, rx, port, subcarrier], oldest first, up to 32 evenly spaced snapshots."""
@@ -182,9 +201,13 @@ class Window(google.protobuf.message.Message):
         ahead: builtins.float = ...,
         withhold: builtins.bool = ...,
         restart: builtins.bool = ...,
+        data_noise_var: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_noise_var", b"_noise_var", "noise_var", b"noise_var", "samples", b"samples"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_noise_var", b"_noise_var", "ahead", b"ahead", "noise_var", b"noise_var", "restart", b"restart", "samples", b"samples", "slot", b"slot", "ue", b"ue", "withhold", b"withhold"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_data_noise_var", b"_data_noise_var", "_noise_var", b"_noise_var", "data_noise_var", b"data_noise_var", "noise_var", b"noise_var", "samples", b"samples"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_data_noise_var", b"_data_noise_var", "_noise_var", b"_noise_var", "ahead", b"ahead", "data_noise_var", b"data_noise_var", "noise_var", b"noise_var", "restart", b"restart", "samples", b"samples", "slot", b"slot", "ue", b"ue", "withhold", b"withhold"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_data_noise_var", b"_data_noise_var"]) -> typing.Literal["data_noise_var"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_noise_var", b"_noise_var"]) -> typing.Literal["noise_var"] | None: ...
 
 global___Window = Window
@@ -248,6 +271,7 @@ class Report(google.protobuf.message.Message):
     ESTIMATED_NMSE_DB_FIELD_NUMBER: builtins.int
     TARGET_MET_FIELD_NUMBER: builtins.int
     ESTIMATED_SNR_DB_FIELD_NUMBER: builtins.int
+    LAYERS_FIELD_NUMBER: builtins.int
     packed: builtins.bytes
     """The payload in its checksummed envelope, as BsService.Decode takes it."""
     bits: builtins.int
@@ -260,6 +284,8 @@ class Report(google.protobuf.message.Message):
     """Whether that estimate reaches the target."""
     estimated_snr_db: builtins.float
     """The newest snapshot's signal over its noise."""
+    layers: builtins.int
+    """The layers that a precoder report delivers; 0 for a report of the channel."""
     def __init__(
         self,
         *,
@@ -269,8 +295,9 @@ class Report(google.protobuf.message.Message):
         estimated_nmse_db: builtins.float = ...,
         target_met: builtins.bool = ...,
         estimated_snr_db: builtins.float = ...,
+        layers: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["bits", b"bits", "estimated_nmse_db", b"estimated_nmse_db", "estimated_snr_db", b"estimated_snr_db", "packed", b"packed", "taps", b"taps", "target_met", b"target_met"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["bits", b"bits", "estimated_nmse_db", b"estimated_nmse_db", "estimated_snr_db", b"estimated_snr_db", "layers", b"layers", "packed", b"packed", "taps", b"taps", "target_met", b"target_met"]) -> None: ...
 
 global___Report = Report
 

@@ -10,6 +10,7 @@ from fastapi import FastAPI, Query, Request
 from tap_core import TapError
 from tap_core.arrays import Complex
 from tap_services import uploads, wire
+from tap_services.answers import stacked
 from tap_services.bs import BsService
 from tap_services.settings import Listening
 from tap_services.v1 import bs_pb2, types_pb2
@@ -28,9 +29,13 @@ from tap_services.web.parameters import (
 _REPORT = "A packed report, as the UE's /v1/encode returns it"
 _SHAPE = {"Tap-Shape": "the array's shape; raw samples are row-major and little-endian"}
 _RANK = {"Tap-Rank": "the most layers served on any subband"}
-_SLOTS = {"Tap-Slots": "the slot of each UE's report"}
-_DECODE = binary_operation(takes=_REPORT, gives="complex64 [rx or layer, port, subcarrier]", headers=_SHAPE)
-_PRECODE = binary_operation(takes=_REPORT, gives="complex64 [layer, port, subband]", headers=_SHAPE | _RANK)
+_ABOUT = {
+    "Tap-Sinr-Db": "each layer's SINR, if the UE chose the rank",
+    "Tap-Horizon": "the most that `later` may be for this report",
+}
+_SLOTS = {"Tap-Slots": "the slot of each UE's report"} | {name: f"for each UE, {text}" for name, text in _ABOUT.items()}
+_DECODE = binary_operation(takes=_REPORT, gives="complex64 [rx or layer, port, subcarrier]", headers=_SHAPE | _ABOUT)
+_PRECODE = binary_operation(takes=_REPORT, gives="complex64 [layer, port, subband]", headers=_SHAPE | _RANK | _ABOUT)
 _CHANNELS = binary_operation(gives="complex64 [ue, rx or layer, port, subcarrier]", headers=_SHAPE | _SLOTS)
 _PRECODERS = binary_operation(gives="complex64 [ue, layer, port, subband]", headers=_SHAPE | _SLOTS)
 _OUTCOME = {
@@ -71,26 +76,26 @@ def bs_app(service: BsService, settings: Listening) -> FastAPI:
     @api.post("/decode", **_DECODE)
     async def decode(request: Request, given: Annotated[DecodeParameters, Query()]) -> BinaryResponse:
         """The channel that a report describes."""
-        answer = await deliver(request, given, types_pb2.Outputs(channel=True, subcarriers=given.at))
-        return _array(wire.read_tensor(answer.channel), "channel", given, {})
+        answer = await deliver(request, given, given.outputs(channel=True))
+        return _array(wire.read_tensor(answer.channel), "channel", given, _about(answer))
 
     @api.post("/precode", **_PRECODE)
     async def precode(request: Request, given: Annotated[PrecodeParameters, Query()]) -> BinaryResponse:
         """A precoder from a report. Port p sends the sum of weights[layer, p] × symbol[layer], with no conjugation."""
-        outputs = types_pb2.Outputs(precoder=given.precoder_message, subcarriers=given.at)
-        precoder = (await deliver(request, given, outputs)).precoder
-        return _array(wire.read_tensor(precoder.weights), "precoder", given, {"Tap-Rank": max(precoder.ranks)})
+        answer = await deliver(request, given, given.outputs(precoder=given.precoder_message))
+        headers = _about(answer) | {"Tap-Rank": max(answer.precoder.ranks)}
+        return _array(wire.read_tensor(answer.precoder.weights), "precoder", given, headers)
 
     @api.get("/channels", **_CHANNELS)
     async def channels(request: Request, given: Annotated[ChannelsParameters, Query()]) -> BinaryResponse:
-        """The newest channels of named UEs."""
-        answers = await query(request, given, types_pb2.Outputs(channel=True, subcarriers=given.at))
+        """The newest channels of named UEs. A UE with fewer rows than another has zeros for the rest."""
+        answers = await query(request, given, given.outputs(channel=True))
         return _stacked([answer.channel for answer in answers], "channels", given, answers)
 
     @api.get("/precoders", **_PRECODERS)
     async def precoders(request: Request, given: Annotated[PrecodersParameters, Query()]) -> BinaryResponse:
         """Precoders for named UEs, each alone or together."""
-        outputs = types_pb2.Outputs(precoder=given.precoder_message, subcarriers=given.at)
+        outputs = given.outputs(precoder=given.precoder_message)
         answers = await query(request, given, outputs)
         return _stacked([answer.precoder.weights for answer in answers], "precoders", given, answers)
 
@@ -111,10 +116,15 @@ def bs_app(service: BsService, settings: Listening) -> FastAPI:
 def _stacked(
     tensors: Sequence[types_pb2.Tensor], name: str, given: RebuildParameters, answers: Sequence[types_pb2.Answer]
 ) -> BinaryResponse:
-    if any(tensor.shape != tensors[0].shape for tensor in tensors):
+    if any(tensor.shape[1:] != tensors[0].shape[1:] for tensor in tensors):
         raise TapError("these UEs' tensors differ in shape: ask for each apart, or use gRPC")
-    values = np.stack([wire.read_tensor(tensor) for tensor in tensors])
-    return _array(values, name, given, {"Tap-Slots": [answer.slot for answer in answers]})
+    headers = {header: [_about(answer)[header] for answer in answers] for header in _ABOUT}
+    values = stacked([wire.read_tensor(tensor) for tensor in tensors])
+    return _array(values, name, given, headers | {"Tap-Slots": [answer.slot for answer in answers]})
+
+
+def _about(answer: types_pb2.Answer) -> dict[str, object]:
+    return {"Tap-Sinr-Db": list(answer.sinr_db), "Tap-Horizon": answer.horizon}
 
 
 def _array(values: Complex, name: str, given: RebuildParameters, headers: Mapping[str, object]) -> BinaryResponse:

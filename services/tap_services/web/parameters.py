@@ -1,7 +1,7 @@
 """The query parameters of the HTTP API. Bodies carry only arrays, packed reports and saved links."""
 
 import re
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field, PositiveInt, WithJsonSchema
 
@@ -61,7 +61,12 @@ class RebuildParameters(Options):
     at: CommaSeparated[float] = Field(
         default_factory=list, description="rebuild on these subcarrier indices, separated by commas, not the link's"
     )
+    earliest_s: float | None = Field(default=None, description="for `at`: the earliest path's delay, if it is known")
+    later: float = Field(default=0, description="snapshot intervals after the report's time, up to its horizon")
     format: Literal["raw", "npy"] = Field(default="raw", description="answer with raw samples, or with a .npy array")
+
+    def outputs(self, **wanted: Any) -> types_pb2.Outputs:
+        return types_pb2.Outputs(subcarriers=self.at, earliest_s=self.earliest_s, later=self.later, **wanted)
 
 
 class RawBodyParameters(Options):
@@ -75,6 +80,7 @@ class RawBodyParameters(Options):
 
 class EncodeParameters(EncoderOptions, RawBodyParameters, ReportParameters):
     noise_var: float | None = Field(default=None, description="estimated if left out; 0 keeps everything")
+    data_noise_var: float | None = Field(default=None, description="the noise that layers=auto chooses the rank for")
     ahead: float = Field(default=0, description="report the channel this many snapshot intervals after the newest")
     withhold: bool = Field(default=False, description="do not forward a named UE's report to the BS")
     restart: bool = Field(default=False, description="start tracking afresh")
