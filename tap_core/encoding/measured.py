@@ -47,7 +47,7 @@ class CutDelays:
 
 
 @dataclass
-class _Entries:
+class MaskedEntries:
     link: Link
     mask: NDArray[np.bool_]
     """[rx, port, subcarrier]"""
@@ -101,7 +101,7 @@ class _Entries:
         return np.asarray(scipy.fft.ifft(grid, overwrite_x=True))
 
 
-Measured = CutDelays | _Entries
+Measured = CutDelays | MaskedEntries
 """It gives its `share` of a snapshot's dimensions, a snapshot's measured `part`, and from that a guess at the rest."""
 
 
@@ -120,7 +120,7 @@ def measured_parts(
             raise TapError("FirstDelays needs evenly spaced subcarriers")
         return measured.part(given), [CutDelays(link, measured)] * len(given)
     masks = broadcast_mask(measured, given.shape)
-    return (given, []) if masks.all() else (np.where(masks, given, 0), [_Entries(link, mask) for mask in masks])
+    return (given, []) if masks.all() else (np.where(masks, given, 0), [MaskedEntries(link, mask) for mask in masks])
 
 
 def broadcast_mask(measured: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.bool_]:

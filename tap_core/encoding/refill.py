@@ -15,11 +15,12 @@ from tap_core.arrays import Complex
 from tap_core.encoding.effort import FAST
 from tap_core.encoding.job import Coded, Job, Snapshot, rebuilt
 from tap_core.encoding.measured import Measured
+from tap_core.encoding.snapshot import code_snapshot
 from tap_core.encoding.window import LONGEST_HISTORY, code_window
 from tap_core.simd.power import mean_power
 
 WindowCoder = Callable[[Job, Complex, Snapshot, float], Coded]
-"""From a job, a whole window, its newest snapshot and `ahead`, to the report and its level."""
+"""From a job, a whole window, its newest snapshot and `ahead`, to the report."""
 
 # Chosen on the packaged path sets, under combs, blocks, dead ports, random gaps and cut delays.
 _FIRST_BITS = 64
@@ -37,7 +38,7 @@ _AIM_SHARE, _AIM_STEPS = 0.99, (0.5, 1.5)
 _FILL_SHARE, _FILL_TARGET = 0.3, 1e-3
 """A fill that is not itself reported aims at this share of the target or, with none, at this NMSE."""
 _LEAST_SIGNAL = 0.01
-"""Keeps a target finite in a snapshot that is all noise."""
+"""Keeps an error finite in a snapshot that is all noise."""
 
 
 class _Attempt(NamedTuple):
@@ -63,7 +64,7 @@ class _Attempt(NamedTuple):
 def code_measured(
     job: Job, window: Complex, newest: Snapshot, ahead: float, parts: list[Measured], code: WindowCoder
 ) -> Coded:
-    """As `code`, for a window that is zero outside `parts`. `newest.noise` is that of the measured part."""
+    """As `code`, for a window that is zero outside `parts`. `job.noise_hint` is that of the measured part."""
     if not newest.power:
         return code(job, window, newest, ahead)
     if ahead or job.options.horizon or job.options.layers or job.options.method == "paper":
@@ -84,21 +85,23 @@ def _code_filled(
     look as noisy as that fit is, so history and prediction weigh it rightly.
     """
     plain = _plain_job(job, max_bits=None, max_taps=None)._replace(target=_FILL_SHARE * job.target or _FILL_TARGET)
-    noise_var = None if newest.noise is None else newest.noise * newest.power / parts[-1].share
-    count = LONGEST_HISTORY if ahead or job.options.horizon or noise_var != 0 or job.options.method == "paper" else 1
+    noise_var = job.noise_hint * newest.power / parts[-1].share
+    uses_history = ahead or job.options.horizon or newest.noise is None or job.options.method == "paper"
+    count = LONGEST_HISTORY if uses_history else 1
     filled, boost, noise = window[-count:].copy(), 1.0, 0.0
     for h, measured in zip(filled, parts[-count:], strict=True):
         if power := mean_power(h):
-            given = None if noise_var is None else min(noise_var * measured.share / power, 1.0)
-            coded, _, fit, part = _best_attempt(plain, Snapshot(h, power, given), measured)
+            hinted = plain._replace(noise_hint=min(noise_var * measured.share / power, 1.0))
+            coded, _, fit, part = _best_attempt(hinted, Snapshot(h, power, newest.noise), measured)
             noise, boost = coded.noise, 1 / measured.share if coded.noise > coded.error else 1.0
             h[...] = fit + np.float32(boost) * (h - part)
     power = mean_power(filled[-1])
-    given = None if newest.noise is None else min(boost**2 * newest.noise * newest.power / power, 1.0)
     hint = min(boost**2 * job.noise_hint * newest.power / power, 1.0)
-    coded = code(job._replace(noise_hint=hint), filled, Snapshot(filled[-1], power, given), ahead)
+    coded = code(job._replace(noise_hint=hint), filled, Snapshot(filled[-1], power, newest.noise), ahead)
     clean = (1 - noise) / max(1 - coded.noise, _LEAST_SIGNAL)
-    return coded._replace(error=coded.error * clean, noise=noise, noise_std=coded.noise_std * clean)
+    return coded._replace(
+        error=coded.error * clean, noise=noise, noise_std=coded.noise_std * clean, unsure=coded.unsure * clean
+    )
 
 
 def _best_attempt(job: Job, snapshot: Snapshot, measured: Measured) -> _Attempt:
@@ -106,7 +109,7 @@ def _best_attempt(job: Job, snapshot: Snapshot, measured: Measured) -> _Attempt:
     attempts: list[_Attempt] = []
     aim, idle = job.target, 0
     while len(attempts) < _MOST_ROUNDS:
-        attempt, reached = _attempt(job._replace(target=aim), snapshot, measured, fill)
+        attempt, reached = _attempt(job._replace(target=aim), snapshot, measured, fill, _code_alone)
         attempts = [earlier.under(attempt.coded.noise) for earlier in attempts]
         all_missed, least = min((earlier.rank(job.target)[:2] for earlier in attempts), default=(True, math.inf))
         missed, cost, error = attempt.rank(job.target)
@@ -123,10 +126,10 @@ def _best_attempt(job: Job, snapshot: Snapshot, measured: Measured) -> _Attempt:
 
 
 def _coarse_fill(job: Job, snapshot: Snapshot, measured: Measured) -> Complex | float:
-    """A fill from reports of growing size."""
+    """A fill from reports of growing size. What it has wrong looks like coloured noise, which they do not examine."""
     fill, bits = measured.guess_rest(snapshot.h), _FIRST_BITS
     while bits < (job.options.max_bits or math.inf) and 1 - measured.share > _HARMLESS * job.target:
-        attempt, reached = _attempt(_plain_job(job, max_bits=bits), snapshot, measured, fill)
+        attempt, reached = _attempt(_plain_job(job, max_bits=bits), snapshot, measured, fill, code_snapshot)
         fill = _next_fill(snapshot, measured, attempt)
         if reached or (8 * len(attempt.coded.payload) < _SPENT * bits and bits > _FIRST_BITS):
             break
@@ -139,25 +142,31 @@ def _next_fill(snapshot: Snapshot, measured: Measured, attempt: _Attempt) -> Com
     return attempt.rebuilt - attempt.part + measured.guess_rest(snapshot.h - attempt.part)
 
 
-def _attempt(job: Job, snapshot: Snapshot, measured: Measured, fill: Complex | float) -> tuple[_Attempt, bool]:
+def _attempt(
+    job: Job, snapshot: Snapshot, measured: Measured, fill: Complex | float, code: Callable[[Job, Snapshot], Coded]
+) -> tuple[_Attempt, bool]:
     """The report of the filled snapshot, and whether the coder met its own target on that."""
     h = np.ascontiguousarray(snapshot.h + fill, np.complex64)
-    power, known = mean_power(h), snapshot.noise or 0.0
+    power = mean_power(h)
     scale = power / snapshot.power
-    target = job.target * max(1 - known, _LEAST_SIGNAL) / max(scale - known, _LEAST_SIGNAL)
-    filled = Snapshot(h, power, None if snapshot.noise is None else known / scale)
-    whole = code_window(job._replace(target=target), h[None], filled, 0)
+    target = job.target / scale
+    whole = code(job._replace(target=target, noise_hint=job.noise_hint / scale), Snapshot(h, power, snapshot.noise))
     part = measured.part(fit := rebuilt(job, whole))
     residual = mean_power(snapshot.h - part) / snapshot.power
     coded = whole._replace(
         noise=min(whole.noise * scale, 1.0),
         noise_std=whole.noise_std * scale / math.sqrt(measured.share),
+        unsure=whole.unsure * scale,
         absorbed=whole.absorbed * scale / measured.share,
     ).measured(residual)
     if coded.noise:  # The coder may know of error that the residual does not show.
         elsewhere = mean_power(h - fit) / snapshot.power - residual
         coded = coded._replace(error=max(coded.error, whole.error * scale - elsewhere))
     return _Attempt(coded, residual, fit, part), bool(target and whole.meets(target))
+
+
+def _code_alone(job: Job, snapshot: Snapshot) -> Coded:
+    return code_window(job, snapshot.h[None], snapshot, 0)
 
 
 def _plain_job(job: Job, **limits: Any) -> Job:
