@@ -26,7 +26,8 @@ def rays_suffice(rays: Coded, needs_remainder: bool) -> bool:
 def crowded(link: Link, length: int, taps: int) -> bool:
     """Whether rays of this many bytes may take more than their taps' amplitudes would. It also works on arrays."""
     bits, entries = 8 * length, taps * link.rx * link.ports
-    return (bits > _CROWDED_BITS_AN_ENTRY * entries) & (bits * bits > _CROWDED_BITS_SQUARED * entries)
+    # With two polarisations, twice as many gains share a ray's delay and angles.
+    return (bits > _CROWDED_BITS_AN_ENTRY * entries) & ((bits / link.pols) ** 2 > _CROWDED_BITS_SQUARED * entries)
 
 
 def code_whole(job: Job, snapshot: Snapshot) -> Coded:

@@ -14,7 +14,7 @@ from tap_core.format.reader import Symbols, symbols
 from tap_core.format.remainder import MAX_FREE_TAPS, Remainder
 from tap_core.format.writer import Written, write
 from tap_core.rays.goal import SELECTION
-from tap_core.remainder.basis import Basis, Needs, delay_spectrum, every_bin, filled_bins, free_taps, powers_of
+from tap_core.remainder.basis import Basis, Needs, delay_spectrum, every_bin, filled_bins, finer_taps, free_taps, powers_of
 from tap_core.remainder.projection import Projector, refined_taps
 from tap_core.remainder.quantise import quantised
 from tap_core.remainder.skews import find_skews
@@ -25,7 +25,8 @@ _SINGLE_PRECISION = 1e-4
 """Below this aim, the sums need double precision."""
 _LEAST_BITS = 24
 _MARGIN = 0.998
-_FEW_TAPS = 24
+_MANY_ANTENNAS, _FEW_TAPS = 20, 32
+"""With these, finer delays cost less than the taps that they spare."""
 _SURE_SAVING = 0.35
 """Skews that promise to save this share of the bits are not weighed against none."""
 
@@ -85,13 +86,16 @@ def _taps(job: Job, h: Complex, spectrum: Complex, needs: Needs, refinable: bool
         yield every_bin(link, h)
         return
     basis = free_taps(link, spectrum, profile, needs)
-    yield basis
+    if refinable and len(h) >= _MANY_ANTENNAS and len(basis.gains) <= min(_FEW_TAPS, needs.max_taps - 1):
+        finer = finer_taps(link, h, basis, needs)
+        yield finer if len(finer.gains) < len(basis.gains) else basis
+    else:
+        yield basis
     short = basis.energy - basis.gains.sum() > needs.aim / 2 + needs.noise
     if needs.max_taps > len(basis.gains) and (short or len(basis.gains) > 0.7 * link.subcarriers):
         yield every_bin(link, h)
     cramped = len(basis.gains) >= needs.max_taps
-    most = search.most_refined if needs.aim < search.refined_below or len(job.proposals) else _FEW_TAPS * (len(h) >= 8)
-    sparse = len(basis.gains) <= most
+    sparse = len(basis.gains) <= search.most_refined and (needs.aim < search.refined_below or len(job.proposals))
     if refinable and (cramped or sparse):
         space = workspace(link, len(h) // link.ports)
         projector = Projector(link, space.view, space.intake, h.astype(np.complex64))

@@ -12,11 +12,12 @@ import scipy.fft
 import scipy.linalg
 
 from tap_core.arrays import Complex, Floats, Ints
-from tap_core.format.remainder import MAX_FREE_TAPS, RIDGE, gram_factor
+from tap_core.format.remainder import MAX_FREE_TAPS, RIDGE, conjugate_tones, gram_factor
 from tap_core.link import Link
 from tap_core.remainder.selection import pick_taps
 
 _MOST_CANDIDATES = 768
+_FINER = 4
 _FILL_ROUNDS = 8
 
 
@@ -93,8 +94,8 @@ def powers_of(spectrum: Complex) -> Floats:
 
 
 @lru_cache(maxsize=16)
-def _overlaps(link: Link) -> Complex:
-    return delay_spectrum(link, np.ones((1, link.subcarriers), complex), 1)[0]
+def _overlaps(link: Link, fineness: int) -> Complex:
+    return delay_spectrum(link, np.ones((1, link.subcarriers), complex), fineness)[0]
 
 
 def water_level(energies: Floats, allowed: float) -> float:
@@ -125,8 +126,28 @@ def free_taps(link: Link, spectrum: Complex, profile: Floats, needs: Needs) -> B
     points = np.argpartition(-around, count - 1)[:count]
     most = int(min(needs.max_taps, MAX_FREE_TAPS, link.subcarriers, count, 1 + needs.max_bits / 8))
     candidates, excess = np.ascontiguousarray(spectrum[:, points], np.complex128), 1 - needs.noise - needs.aim
-    picks, gains = pick_taps(candidates, points, _overlaps(link), most, excess, noise_peak)
+    picks, gains = pick_taps(candidates, points, _overlaps(link, 1), most, excess, noise_peak)
     return Basis(1, points[picks], gains, candidates[:, picks].T)
+
+
+def finer_taps(link: Link, h: Complex, coarse: Basis, needs: Needs) -> Basis:
+    """The best taps between the half bins around those of `coarse`. A strong path then needs no second tap."""
+    factor, overlaps = 1 << (_FINER - 1), _overlaps(link, _FINER)
+    centres = coarse.points * factor
+    points = np.unique(np.add.outer(centres, np.arange(-factor, factor + 1)) % len(overlaps))
+    gram = overlaps[np.subtract.outer(centres, centres)] + RIDGE * np.eye(len(centres))
+    # The coarse taps' fit stands in for h, as it is far quicker to look at.
+    spectrum = np.linalg.solve(gram, coarse.spectrum).T @ overlaps[np.subtract.outer(points, centres)].T
+    noise_peak = needs.noise_peak(len(h), link.subcarriers)
+    picks = pick_taps(spectrum, points, overlaps, len(centres), 1 - needs.noise - needs.aim, noise_peak)[0]
+    return taps_at(link, h, _FINER, points[picks])
+
+
+def taps_at(link: Link, h: Complex, fineness: int, points: Ints) -> Basis:
+    delays = points / (link.span << fineness)
+    spectrum = conjugate_tones(link.positions, delays).T.astype(h.dtype) @ h.T / link.subcarriers
+    rows = scipy.linalg.blas.ztrsm(1, gram_factor(link, delays), spectrum, trans_a=2)
+    return Basis(fineness, points, powers_of(rows).sum(axis=1), spectrum)
 
 
 def every_bin(link: Link, h: Complex) -> Basis:

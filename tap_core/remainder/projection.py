@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
-import scipy.linalg
 
 from tap_core.arrays import Complex, Floats
 from tap_core.delays.grid import overlap_series
@@ -18,10 +17,10 @@ from tap_core.delays.spectrum import fill_spectrum, locate, slope_at, value_at
 from tap_core.delays.view import Intake, View
 from tap_core.format.lattices import MAX_POINTS
 from tap_core.format.rebuild import rebuild
-from tap_core.format.remainder import MAX_FINENESS, conjugate_tones, gram_factor
+from tap_core.format.remainder import MAX_FINENESS
 from tap_core.link import Link
 from tap_core.rays.goal import error_behind
-from tap_core.remainder.basis import Basis, Needs, powers_of
+from tap_core.remainder.basis import Basis, Needs, taps_at
 from tap_core.simd.jit import kernel
 from tap_core.simd.lanes import WIDTH, store
 from tap_core.simd.power import frozen_rows, mean_power
@@ -140,9 +139,7 @@ def refined_taps(projector: Projector, h: Complex, needs: Needs, search: TapSear
     fineness = min(max(math.ceil(math.log2(points / link.span)), 1), finest)
     lattice, order = link.span << fineness, np.argsort(-np.linalg.norm(solution.amplitudes, axis=1), kind="stable")
     places = np.array(list(dict.fromkeys(np.rint(solution.delays[order] * lattice).astype(np.int64) % lattice)))
-    spectrum = conjugate_tones(link.positions, places / lattice).T @ h.T / link.subcarriers
-    rows = scipy.linalg.solve_triangular(gram_factor(link, places / lattice), spectrum, trans="C")
-    return Basis(fineness, places, powers_of(rows).sum(axis=1), spectrum)
+    return taps_at(link, h, fineness, places)
 
 
 def _grown(projector: Projector, needs: Needs, search: TapSearch, proposals: Floats, most: int) -> Solution:
