@@ -9,7 +9,7 @@ from tap_core.format.distortion import Skews
 from tap_core.format.extension import ALONE, Extension, Setting
 from tap_core.format.jumps import Jumps
 from tap_core.format.reader import Symbols, held_taps, read, tap_update
-from tap_core.format.remainder import Remainder
+from tap_core.format.remainder import FLAT, Remainder
 from tap_core.format.scene import KEY, Scene, freeze
 from tap_core.format.writer import write
 from tap_core.link import Link
@@ -46,7 +46,7 @@ def _extended_reports() -> tuple[bytes, bytes]:
     """A key and an update of taps, which take a decoder through every part of an extension."""
     scene, zeros = Box(Scene), np.zeros(2, np.int64)
     scene.record.kind, scene.record.branches = KEY, _LINK.rx
-    remainder = Remainder(1, 0, zeros[:1], False, False, 0, np.zeros((1, 4, 2), np.int32))
+    remainder = Remainder(1, 0, zeros[:1], False, FLAT, 0, np.zeros((1, 4, 2), np.int32))
     extension = Extension(((1, 1),), Skews(zeros, zeros), None, remainder)
     key = write(_LINK, Symbols(freeze(scene), Setting(ALONE, _LINK.rx), extension)).payload
     jumps, last = Jumps(1, 0, np.zeros(4, np.int64), np.zeros((9, 2), np.int64)), read(_LINK, key)[1]

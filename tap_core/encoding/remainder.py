@@ -11,10 +11,19 @@ from tap_core.encoding.workspace import workspace
 from tap_core.format.distortion import Skews
 from tap_core.format.extension import ALONE, TAP_UPDATE
 from tap_core.format.reader import Symbols, symbols
-from tap_core.format.remainder import MAX_FREE_TAPS, Remainder
+from tap_core.format.remainder import Remainder
 from tap_core.format.writer import Written, write
 from tap_core.rays.goal import SELECTION
-from tap_core.remainder.basis import Basis, Needs, delay_spectrum, every_bin, filled_bins, finer_taps, free_taps, powers_of
+from tap_core.remainder.basis import (
+    Basis,
+    Needs,
+    delay_spectrum,
+    every_bin,
+    finer_taps,
+    free_taps,
+    powers_of,
+    suits_bins,
+)
 from tap_core.remainder.projection import Projector, refined_taps
 from tap_core.remainder.quantise import quantised
 from tap_core.remainder.skews import find_skews
@@ -81,8 +90,8 @@ def _bases(job: Job, given: Symbols, h: Complex, needs: Needs) -> Iterator[tuple
 def _taps(job: Job, h: Complex, spectrum: Complex, needs: Needs, refinable: bool) -> Iterator[Basis]:
     """Taps on half bins; and on whole bins, or anywhere at all, where that could be smaller."""
     link, search = job.link, job.effort.taps
-    profile, roomy = powers_of(spectrum).sum(axis=0), needs.max_taps > MAX_FREE_TAPS
-    if roomy and needs.max_bits == math.inf and filled_bins(link, profile, needs) > 1.5 * MAX_FREE_TAPS:
+    profile = powers_of(spectrum).sum(axis=0)
+    if needs.max_taps >= link.span and needs.max_bits == math.inf and suits_bins(link, profile, needs):
         yield every_bin(link, h)
         return
     basis = free_taps(link, spectrum, profile, needs)
@@ -92,7 +101,7 @@ def _taps(job: Job, h: Complex, spectrum: Complex, needs: Needs, refinable: bool
     else:
         yield basis
     short = basis.energy - basis.gains.sum() > needs.aim / 2 + needs.noise
-    if needs.max_taps > len(basis.gains) and (short or len(basis.gains) > 0.7 * link.subcarriers):
+    if (short and needs.max_taps > len(basis.gains)) or len(basis.gains) > 0.7 * link.subcarriers:
         yield every_bin(link, h)
     cramped = len(basis.gains) >= needs.max_taps
     sparse = len(basis.gains) <= search.most_refined and (needs.aim < search.refined_below or len(job.proposals))

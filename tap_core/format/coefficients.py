@@ -1,9 +1,11 @@
-"""The syntax of a remainder's coefficients: whole numbers on a trellis, in a matrix [tap, antenna, real or imaginary].
+"""The syntax of a remainder's coefficients: whole numbers on a trellis, in a matrix [row, column, real or imaginary].
 
 Each is coded under the size that its row, its column and its neighbours lead one to expect. How far each of those is
 trusted is learned on the way, in integers. The first rows may each turn the axes of the rows that follow, so that a
 matrix of low rank ends in a few columns.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,18 +21,35 @@ UNIT = 64
 NEXT_STATE = np.array([[(state >> 1) ^ 5 * (state & 1) ^ 2 * parity for parity in range(2)] for state in range(8)])
 """[state, the index's parity]: Ungerboeck's code. Even states hold even values, and odd ones odd values or 0."""
 
-ORDER, SIZE, FAR, NEAR = range(4)
-"""Rows of a `model`. The two from NEAR are for taps after and before the first."""
+# The rates of learning and the antennas' first trust were found by a search on `tap_lab.captures`.
 _HINTS = 6
+_TRUST_IN_ANTENNAS, _TRUST_IN_BEAMS = (1000, 1000, 500, 500, 400, 500), (700, 700, 250, 1000, 600, 1000)
+"""In 4096ths. A strong beam says more of its neighbours than a strong antenna does."""
 _SHAPE = 256
-_FIRST_TRUST = (1000, 1000, 500, 500, 400, 500)
-"""In 4096ths. These and the rates of learning were found by a search on `tap_lab.captures`."""
 _CENTRE = 8
 
 
-def new_model(antennas: int) -> Ints:
-    """Scratch for `code_coefficients`. Its last two rows hold the trust in each hint, and the hints."""
-    return np.empty((NEAR + 4, max(antennas, 2 * _HINTS)), np.int64)
+class Model(NamedTuple):
+    """What the entries so far have shown."""
+
+    order: Ints
+    """The columns: first the free ones, and then the pivots."""
+    sizes: Ints
+    """[column] in this row; −1 until it is known."""
+    shapes: Ints
+    """[3, column]: each column's share of the last few rows after the first tap, of those before it, and of all."""
+    trust: Ints
+    """[free or pivot, hint]"""
+    hints: Ints
+    cols: int
+    sites: int
+    beams: int
+
+    @classmethod
+    def fresh(cls, width: int, cols: int, sites: int, beams: int) -> "Model":
+        trust = np.array([_TRUST_IN_BEAMS if beams else _TRUST_IN_ANTENNAS, _TRUST_IN_ANTENNAS])
+        sizes, hints = np.empty(width, np.int64), np.empty(_HINTS, np.int64)
+        return cls(np.arange(width), sizes, np.full((3, width), _SHAPE), trust, hints, cols, sites, beams)
 
 
 @inline
@@ -39,65 +58,50 @@ def value_of(index: int, state: int) -> int:
 
 
 @refusing
-def code_coefficients(
-    coder: Coder, values: Ints, offsets: Ints, rank: int, panel: tuple[int, int], model: Ints, expected: Ints
-) -> None:
-    """`offsets` [tap] are negative before the first tap, and `panel` holds the columns and the sites.
-
-    It leaves the size that it expected of each entry in `expected` [tap, antenna].
-    """
-    taps, antennas, _ = values.shape
-    order, sizes, trust = model[ORDER], model[SIZE], model[NEAR + 2]
-    for column in range(antennas):
-        order[column] = column
-        model[FAR, column] = model[NEAR, column] = model[NEAR + 1, column] = _SHAPE
-    for hint in range(2 * _HINTS):
-        trust[hint] = _FIRST_TRUST[hint % _HINTS]
-    state, free, free_level, pivot_level = 0, antennas, 16 * UNIT, 0
-    for tap in range(taps):
-        near = model[NEAR + (offsets[tap] < 0)]
-        for column in range(antennas):
-            sizes[column] = -1
-        age, row, guesses = min(class_of(tap), 5) * 2 // 3, values[tap], expected[tap]
-        state, total = _code_run(coder, row, order[:free], state, free_level, (0, age), panel, model, near, guesses)
-        free_level += (total - free_level * free) // (free + min(tap, 3))
-        if free < antennas:
-            pivots = order[free:antennas]
-            state, part = _code_run(coder, row, pivots, state, pivot_level, (1, age), panel, model, near, guesses)
-            pivot_level += (part - pivot_level * len(pivots)) // (len(pivots) + min(tap, 3))
+def code_coefficients(coder: Coder, model: Model, values: Ints, sides: Ints, rank: int, expected: Ints) -> None:
+    """`sides` [row] are 1 for taps before the first. Each entry's guessed size goes into `expected`."""
+    height, width, _ = values.shape
+    order, state, free, free_level, pivot_level = model.order, 0, width, 16 * UNIT, 0
+    for i in range(height):
+        row, guesses, near = values[i], expected[i], model.shapes[sides[i]]
+        age, inertia = min(class_of(i), 5) * 2 // 3, min(i, 3)
+        for column in range(width):
+            model.sizes[column] = -1
+        state, total = _code_run(coder, model, row, order[:free], state, free_level, 0, age, near, guesses)
+        free_level += (total - free_level * free) // (free + inertia)
+        if free < width:
+            state, part = _code_run(coder, model, row, order[free:], state, pivot_level, 1, age, near, guesses)
+            pivot_level += (part - pivot_level * (width - free)) // (width - free + inertia)
             total += part
-        _learn_shapes(model, near, antennas, total // antennas, tap)
-        pivot = pivot_of(values[tap], order, free) if tap < rank else -1
+        _learn_shapes(model, near, total // width, i)
+        pivot = pivot_of(row, order, free) if i < rank else -1
         if pivot >= 0:
-            pivot_level = pivot_level or sizes[pivot]
+            pivot_level = pivot_level or model.sizes[pivot]
             free = retire(order, free, pivot)
 
 
 @inner
 def _code_run(
     coder: Coder,
+    model: Model,
     row: Ints,
     columns: Ints,
     state: int,
     level: int,
-    place: tuple[int, int],
-    panel: tuple[int, int],
-    model: Ints,
+    pivots: int,
+    age: int,
     near: Ints,
     expected: Ints,
 ) -> tuple[int, int]:
-    """Some columns of a row, whose size was about `level` in earlier rows. Gives the state, and the sum of sizes."""
-    (pivots, age), (cols, sites), count = place, panel, len(columns)
-    sizes, far, hints = model[SIZE], model[FAR], model[NEAR + 3]
-    trust = model[NEAR + 2, _HINTS * pivots :]
-    near_mean = far_mean = 0
+    """A row's free columns or its `pivots`, of about `level` in earlier rows. Gives the state, and Σ size."""
+    sizes, far, hints, trust = model.sizes, model.shapes[2], model.hints, model.trust[pivots]
+    near_mean = far_mean = total = near_total = far_total = 0
     for column in columns:
         near_mean, far_mean = near_mean + near[column], far_mean + far[column]
-    near_mean, far_mean = near_mean // count, far_mean // count
-    total = near_total = far_total = 0
-    for seen in range(count):
-        column = columns[seen]
-        # Earlier rows count as two entries at first, and as less once this row speaks for itself.
+    near_mean, far_mean = near_mean // len(columns), far_mean // len(columns)
+    place = 24 * (2 if pivots else model.beams) + 6 * age
+    for seen, column in enumerate(columns):
+        # Earlier rows count as one entry at first, and as less once this row speaks for itself.
         prior = 48 // (seen + 3) + 1
         mass = 16 * total + prior * level
         mean = mass // (16 * seen + prior)
@@ -105,14 +109,13 @@ def _code_run(
         hints[1] = mass * far[column] // (16 * far_total + prior * far_mean)
         hints[2] = mean
         hints[3] = _size_or(sizes, column - 1, mean)
-        hints[4] = _size_or(sizes, column - (cols if column % sites >= cols else 2), mean)
-        hints[5] = _size_or(sizes, column - sites, mean)
+        hints[4] = _size_or(sizes, column - (model.cols if column % model.sites >= model.cols else 2), mean)
+        hints[5] = _size_or(sizes, column - model.sites, mean)
         guess = 0
         for hint in range(_HINTS):
             guess += trust[hint] * hints[hint]
         expected[column] = guess = min(guess >> 12, 1 << 29)
-
-        state = _code_entry(coder, row[column], state, guess, 24 * pivots + 6 * age + min(class_of(seen), 5))
+        state = _code_entry(coder, row[column], state, guess, place + min(class_of(seen), 5))
         sizes[column] = size = UNIT * (abs(row[column, 0]) + abs(row[column, 1]))
         total, near_total, far_total = total + size, near_total + near[column], far_total + far[column]
         _learn_trust(trust, hints, size, guess)
@@ -151,17 +154,17 @@ def _size_or(sizes: Ints, column: int, otherwise: int) -> int:
 
 
 @inline
-def _learn_shapes(model: Ints, near: Ints, antennas: int, mean: int, tap: int) -> None:
-    """Each column's share of its rows: in the last few on this side, and in all. A weak row says little."""
-    far, scale = model[FAR], (_SHAPE << 32) // (mean + UNIT // 16)
+def _learn_shapes(model: Model, near: Ints, mean: int, earlier_rows: int) -> None:
+    """A weak row says little."""
+    far, scale = model.shapes[2], (_SHAPE << 32) // (mean + UNIT // 16)
     weight = 256 * mean // (mean + UNIT // 2)
-    far_weight = weight // min(tap + 1, 10)
-    for column in range(antennas):
-        shape = 6 + (((model[SIZE, column] + UNIT // 16) * scale) >> 32)
+    far_weight = weight // min(earlier_rows + 1, 10)
+    for column in range(len(near)):
+        shape = 6 + (((model.sizes[column] + UNIT // 16) * scale) >> 32)
         near[column] += ((shape - near[column]) * weight) >> 8
         far[column] += ((shape - far[column]) * far_weight) >> 8
-        if tap == 0:
-            model[NEAR + 1, column] = near[column]
+        if earlier_rows == 0:
+            model.shapes[1, column] = near[column]
 
 
 @inner
@@ -203,9 +206,9 @@ def mirror_of(row: Ints, order: Ints, free: int, pivot: int, mirror: Complex) ->
 
 @inner
 def reflect(rows: Complex, mirror: Complex) -> None:
-    for tap in range(len(rows)):
+    for row in rows:
         along = 0j
         for column in range(len(mirror)):
-            along += mirror[column].conjugate() * rows[tap, column]
+            along += mirror[column].conjugate() * row[column]
         for column in range(len(mirror)):
-            rows[tap, column] -= 2 * along * mirror[column]
+            row[column] -= 2 * along * mirror[column]

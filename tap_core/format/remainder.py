@@ -14,7 +14,7 @@ import scipy.linalg
 from tap_core.arrays import Complex, Floats, Ints
 from tap_core.errors import TapError
 from tap_core.format.coder import Coder, class_of, decide, number, signed, uniform
-from tap_core.format.coefficients import code_coefficients, mirror_of, new_model, pivot_of, reflect, retire
+from tap_core.format.coefficients import Model, code_coefficients, mirror_of, pivot_of, reflect, retire
 from tap_core.format.contexts import ABSENT
 from tap_core.format.extension_contexts import GAP_BY_LAST, GAP_BY_LATTICE, GAP_BY_MEAN, HEAD, SIDE
 from tap_core.format.lattices import MAX_POINTS
@@ -25,11 +25,15 @@ from tap_core.simd.jit import inline, kernel, refusing
 MAX_FINENESS, MAX_UPDATE_FINENESS = 15, 1
 MAX_FREE_TAPS = 256
 """Taps between the bins have to be made orthogonal, which takes time."""
-RANK = 12
+RANK = 16
 """How many rows turn the axes, in a remainder of low rank."""
 RIDGE = 2.0**-20
 """Added to AᴴA, so that its condition number stays under 2²⁸ whatever the delays."""
 LEAST_OCTAVE, OCTAVES = -104, 223
+
+
+FLAT, LOW_RANK, STACKED = range(3)
+"""A remainder's form. In all but the first, rows turn the axes; in the last, each stream of a tap is a row."""
 
 
 class Remainder(NamedTuple):
@@ -40,11 +44,11 @@ class Remainder(NamedTuple):
     offsets: Ints
     """[tap]: the points from the first tap. On each side of it, they move outwards."""
     beams: bool
-    low_rank: bool
+    form: int
     step_index: int
     """The step is 2^(step_index / `step_points`)."""
     values: Ints
-    """int32 [tap, antenna, real or imaginary], in steps."""
+    """int32 [row, column, real or imaginary], in steps."""
 
     @property
     def octave(self) -> int:
@@ -57,7 +61,7 @@ class Remainder(NamedTuple):
     def amplitudes(self, link: Link) -> Complex:
         """complex128 [tap, stream, port]"""
         step = 2 ** (self.step_index / step_points(self.values.size // 2))
-        rows = _unreflected(self.values, RANK * self.low_rank, step)
+        rows = _unreflected(self.values, RANK * (self.form != FLAT), step).reshape(len(self.offsets), -1)
         if self.beams:
             rows = scipy.fft.ifft2(rows.reshape(-1, link.rows, link.cols), norm="ortho").reshape(rows.shape)
         if self.fineness:
@@ -103,18 +107,18 @@ def conjugate_tones(positions: Ints, delays: Floats) -> Complex:
 
 @kernel
 def _unreflected(values: Ints, rank: int, step: float) -> Complex:
-    taps, antennas, _ = values.shape
-    rows, mirrors = np.empty((taps, antennas), np.complex128), np.zeros((min(rank, taps), antennas), np.complex128)
-    order, free = np.arange(antennas), antennas
-    for tap in range(taps):
-        for column in range(antennas):
-            rows[tap, column] = step * complex(values[tap, column, 0], values[tap, column, 1])
-        pivot = pivot_of(values[tap], order, free) if tap < rank else -1
+    height, width, _ = values.shape
+    rows, mirrors = np.empty((height, width), np.complex128), np.zeros((min(rank, height), width), np.complex128)
+    order, free = np.arange(width), width
+    for row in range(height):
+        for column in range(width):
+            rows[row, column] = step * complex(values[row, column, 0], values[row, column, 1])
+        pivot = pivot_of(values[row], order, free) if row < rank else -1
         if pivot >= 0:
-            mirror_of(values[tap], order, free, pivot, mirrors[tap])
+            mirror_of(values[row], order, free, pivot, mirrors[row])
             free = retire(order, free, pivot)
-    for tap in range(len(mirrors) - 1, -1, -1):
-        reflect(rows[tap + 1 :], mirrors[tap])
+    for row in range(len(mirrors) - 1, -1, -1):
+        reflect(rows[row + 1 :], mirrors[row])
     return rows
 
 
@@ -122,36 +126,39 @@ def code_remainder(
     coder: Coder, link: Link, streams: int, anchor: Anchor | None, given: Remainder | None
 ) -> tuple[Remainder, Ints]:
     """Write `given`, or read one. Only an update of taps has an `anchor`. Also gives the sizes that were expected."""
-    antennas, sites = streams * link.ports, link.rows * link.cols
-    form = (len(given.offsets), given.fineness, int(given.beams), int(given.low_rank)) if given else (1, 0, 0, 0)
-    taps, fineness, beams, low_rank = _code_form(coder, form, link.span, sites, antennas, anchor is not None)
-    offsets, values = (
-        (given.offsets, given.values) if given else (np.zeros(taps, np.int64), np.zeros((taps, antennas, 2), np.int32))
-    )
+    antennas, sites, update = streams * link.ports, link.rows * link.cols, int(anchor is not None)
+    head = (len(given.offsets), given.fineness, int(given.beams), given.form) if given else (1, 0, 0, FLAT)
+    taps, fineness, beams, form = _code_head(coder, head, link.span, (streams, link.ports, sites), update)
+    stack = streams if form == STACKED else 1
+    shape = taps * stack, antennas // stack
+    offsets = given.offsets if given else np.zeros(taps, np.int64)
+    values = given.values if given else np.zeros((*shape, 2), np.int32)
     delay, octave = anchor or Anchor()
-    points, update = link.span << fineness, int(anchor is not None)
+    points = link.span << fineness
     start = (delay * points + CIRCLE // 2) // CIRCLE
     first = _code_delays(coder, given.first if given else 0, offsets, start, points, fineness, update)
     step = given.step_index if given else 0
     step = _code_step(coder, step, step_points(taps * antennas), octave is not None, octave or 0)
-    expected = np.empty((taps, antennas), np.int32)
-    code_coefficients(coder, values, offsets, RANK * low_rank, (link.cols, sites), new_model(antennas), expected)
-    return Remainder(fineness, first, offsets, bool(beams), bool(low_rank), step, values), expected
+    model, sides = Model.fresh(shape[1], link.cols, sites, beams), (offsets < 0).astype(np.int64).repeat(stack)
+    code_coefficients(coder, model, values, sides, RANK * (form != FLAT), expected := np.empty(shape, np.int32))
+    return Remainder(fineness, first, offsets, bool(beams), form, step, values), expected
 
 
 @refusing
-def _code_form(
-    coder: Coder, form: tuple[int, int, int, int], span: int, sites: int, antennas: int, update: bool
+def _code_head(
+    coder: Coder, head: tuple[int, int, int, int], span: int, antennas: tuple[int, int, int], update: int
 ) -> tuple[int, int, int, int]:
-    taps, fineness, beams, low_rank = form
+    (taps, fineness, beams, form), (streams, ports, sites) = head, antennas
     taps = 1 + number(coder, taps - 1, (HEAD + update, 0), ABSENT, ABSENT)
     fineness = number(coder, fineness, (HEAD + 2 + update, 0), ABSENT, ABSENT)
     finest = MAX_UPDATE_FINENESS if update else MAX_FINENESS
     if fineness > finest or span << fineness > MAX_POINTS or taps > (min(span, MAX_FREE_TAPS) if fineness else span):
         raise TapError("the report's remainder is larger than its link allows: it is altered, or from another link")
     beams = int(sites > 1 and decide(coder, beams != 0, 0, (HEAD + 4, 0), ABSENT, ABSENT))
-    low_rank = int(antennas > 1 and taps > 1 and decide(coder, low_rank != 0, 1, (HEAD + 4, 0), ABSENT, ABSENT))
-    return taps, fineness, beams, low_rank
+    if streams > 1 and ports > 1 and decide(coder, form == STACKED, 2, (HEAD + 4, 0), ABSENT, ABSENT):
+        return taps, fineness, beams, STACKED
+    turned = streams * ports > 1 and taps > 1 and decide(coder, form == LOW_RANK, 1, (HEAD + 4, 0), ABSENT, ABSENT)
+    return taps, fineness, beams, LOW_RANK if turned else FLAT
 
 
 @refusing

@@ -17,6 +17,7 @@ from tap_core.link import Link
 from tap_core.remainder.selection import pick_taps
 
 _MOST_CANDIDATES = 768
+_EVEN_SHARE = 0.6
 _FINER = 4
 _FILL_ROUNDS = 8
 
@@ -110,10 +111,11 @@ def _level(link: Link, profile: Floats, needs: Needs) -> float:
     return water_level(profile * share, needs.aim + needs.noise) / share
 
 
-def filled_bins(link: Link, profile: Floats, needs: Needs) -> float:
-    """About how many taps it takes to cover all of the profile that is worth bits."""
-    level = max(_level(link, profile, needs), 2 * needs.noise / link.subcarriers)
-    return np.count_nonzero(profile > level) * link.subcarriers / len(profile)
+def suits_bins(link: Link, profile: Floats, needs: Needs) -> bool:
+    """Whether the channel is spread so evenly, or over so many bins, that free taps would gain nothing."""
+    energies = np.maximum(profile - needs.noise / link.subcarriers, 0).astype(float)
+    spread = energies.sum() ** 2 / (energies @ energies + 1e-300) * link.subcarriers / len(profile)
+    return bool(spread > min(MAX_FREE_TAPS, _EVEN_SHARE * link.span))
 
 
 def free_taps(link: Link, spectrum: Complex, profile: Floats, needs: Needs) -> Basis:

@@ -12,7 +12,7 @@ import scipy.fft
 
 from tap_core.arrays import Complex
 from tap_core.format.coefficients import MAX_INDEX, UNIT
-from tap_core.format.remainder import RANK, Remainder, step_points
+from tap_core.format.remainder import FLAT, LOW_RANK, RANK, STACKED, Remainder, step_points
 from tap_core.format.writer import Written
 from tap_core.link import Link
 from tap_core.rays.goal import SELECTION
@@ -48,7 +48,7 @@ class Rounded(NamedTuple):
 
 class Axes(NamedTuple):
     beams: bool
-    low_rank: bool
+    form: int
 
 
 def quantised(link: Link, basis: Basis, needs: Needs, scale: float, write: Write, recounts: int) -> Rounded | None:
@@ -76,7 +76,7 @@ def quantised(link: Link, basis: Basis, needs: Needs, scale: float, write: Write
             count, limited = max(count // 2, 1), True
             continue
         found.append(rounded)
-        axes, level = Axes(rounded.remainder.beams, rounded.remainder.low_rank), quantiser.level(rounded)
+        axes, level = Axes(rounded.remainder.beams, rounded.remainder.form), quantiser.level(rounded)
         merits = np.cumsum(gains - level * worth)
         count = int((merits if rounded.error > needs.aim else np.where(spare > 0, merits, -np.inf)).argmax()) + 1
     return min(found, key=lambda each: (max(each.error, needs.aim), each.written.bits), default=None)
@@ -99,7 +99,7 @@ class _Quantiser:
         self._finest, self._coarsest = self._index_of(finest), self._index_of(max(largest, finest)) + 1
         self._start = max(self._index_of(max(1.4 * even, level / _ROUNDING)), self._finest)
         self._slopes = np.full((taps, antennas), _USUAL_SLOPE, np.float32)
-        self._axes, self._coefficients = Axes(False, False), rows.coefficients
+        self._axes, self._coefficients = Axes(False, FLAT), rows.coefficients
 
     def level(self, rounded: Rounded) -> float:
         """The water level: the error in an entry that is coded."""
@@ -138,7 +138,8 @@ class _Quantiser:
             rows = self._rows.coefficients
             if axes.beams:
                 rows = scipy.fft.fft2(rows.reshape(-1, link.rows, link.cols), norm="ortho").reshape(rows.shape)
-            self._axes, self._coefficients = axes, rows
+            rows = rows.reshape(-1, link.ports) if axes.form == STACKED else rows
+            self._axes, self._coefficients, self._slopes = axes, rows, self._slopes.reshape(rows.shape)
             remainder, error, _ = self._round(self._start)
             written = self._write(remainder)
             tried[axes] = written.bits + error / price, rows, written
@@ -146,14 +147,17 @@ class _Quantiser:
         def best() -> Axes:
             return min(tried, key=lambda axes: tried[axes][0])
 
-        turnable = taps > 1 and antennas > 1
+        turned = LOW_RANK if taps > 1 and antennas > 1 else FLAT
         if given:
-            attempt(Axes(given.beams, given.low_rank and turnable))
+            attempt(given._replace(form=turned) if given.form == LOW_RANK else given)
         else:
             for beams in (False, True)[: 1 + (link.rows * link.cols > 1)]:
-                attempt(Axes(beams, turnable))
-            if turnable:
-                attempt(Axes(best().beams, False))
+                attempt(Axes(beams, turned))
+            beams = best().beams
+            if antennas > link.ports > 1:
+                attempt(Axes(beams, STACKED))
+            if best().form == LOW_RANK:
+                attempt(Axes(beams, FLAT))
         self._axes = best()
         _, self._coefficients, written = tried[self._axes]
         mean_index = np.asarray(written.expected, np.float32) / (4 * UNIT) + _LEAST_MEAN_INDEX
@@ -161,7 +165,9 @@ class _Quantiser:
 
     def _round(self, index: int) -> tuple[Remainder, float, int]:
         step, (fineness, first, offsets, _, _) = self._step_of(index), self._rows
-        values, error, used = round_rows(self._coefficients, step, RANK * self._axes.low_rank, self._slopes, _PRICE)
+        values, error, used = round_rows(
+            self._coefficients, step, RANK * (self._axes.form != FLAT), self._slopes, _PRICE
+        )
         error = self._floor + error * step**2 + 2 * SELECTION * self._entry_noise * used
         return Remainder(fineness, first, offsets, *self._axes, index, values), error, used
 

@@ -39,7 +39,7 @@ def find_skews(powers: Floats, needs: Needs) -> tuple[Skews | None, float]:
 
 @kernel
 def _aligned(profiles: Floats) -> tuple[Ints, Floats, bool]:
-    """For profiles [chain, half bin]: the skews, the profiles' sum once moved by whole points, and whether any moved."""
+    """For profiles [chain, half bin]: the skews, their sum once moved by whole points, and whether any moved."""
     chains, points = profiles.shape
     twice, matches, lags = np.empty(2 * points, np.float32), np.empty(points, np.float32), np.zeros(chains)
     aligned, shifted = profiles[np.argmax(profiles.sum(axis=1))].copy(), False

@@ -16,18 +16,18 @@ _NEVER = 1e30
 
 @kernel
 def round_rows(rows: Complex, step: float, rank: int, slopes: Floats, price: float) -> tuple[Ints, float, int]:
-    """Values [tap, antenna, 2] for rows [tap, antenna]; their error in steps²; and how many entries are not 0.
+    """Values [row, column, 2] for rows [row, column]; their error in steps²; and how many entries are not 0.
 
-    Each further unit of an entry's index takes `slopes` [tap, antenna] nats, and a nat is worth `price` steps².
+    Each further unit of an entry's index takes `slopes` [row, column] nats, and a nat is worth `price` steps².
     """
-    taps, antennas = rows.shape
-    wanted, values = rows * (1 / step), np.zeros((taps, antennas, 2), np.int32)
+    height, width = rows.shape
+    wanted, values = rows * (1 / step), np.zeros((height, width, 2), np.int32)
     indices, choices = np.empty((2 * rows.size, 4), np.int32), np.empty(2 * rows.size, np.uint8)
-    order, mirror, costs = np.arange(antennas), np.empty(antennas, np.complex128), np.empty((2, _STATES))
-    state, free, first = 0, antennas, 0
-    while first < taps:
+    order, mirror, costs = np.arange(width), np.empty(width, np.complex128), np.empty((2, _STATES))
+    state, free, first = 0, width, 0
+    while first < height:
         # A row that may turn the axes has to be settled before the next can be looked at.
-        stop = first + 1 if first < rank and free > 1 else taps
+        stop = first + 1 if first < rank and free > 1 else height
         costs[0] = _NEVER
         costs[0, state] = 0
         _search(wanted[first:stop], slopes[first:stop], order, price, costs, indices, choices)
@@ -40,10 +40,10 @@ def round_rows(rows: Complex, step: float, rank: int, slopes: Floats, price: flo
             free = retire(order, free, pivot)
         first = stop
     error, used = 0.0, 0
-    for tap in range(taps):
-        for column in range(antennas):
-            real, imag = values[tap, column, 0], values[tap, column, 1]
-            error += (wanted[tap, column].real - real) ** 2 + (wanted[tap, column].imag - imag) ** 2
+    for row in range(height):
+        for column in range(width):
+            real, imag = values[row, column, 0], values[row, column, 1]
+            error += (wanted[row, column].real - real) ** 2 + (wanted[row, column].imag - imag) ** 2
             used += real != 0 or imag != 0
     return values, error, used
 
@@ -54,11 +54,11 @@ def _search(
 ) -> None:
     """Carries costs[0, state] through the rows. Each number gets its best index in each of the four subsets."""
     sample = 0
-    for tap in range(len(wanted)):
+    for row in range(len(wanted)):
         for column in order:
-            slope = price * slopes[tap, column]
+            slope = price * slopes[row, column]
             for part in range(2):
-                size = min(abs(wanted[tap, column].imag if part else wanted[tap, column].real), 2 * MAX_INDEX - 4)
+                size = min(abs(wanted[row, column].imag if part else wanted[row, column].real), 2 * MAX_INDEX - 4)
                 even = _nearest(size, 0, slope, price, indices[sample])
                 odd = _nearest(size, 1, slope, price, indices[sample])
                 chosen = 0
@@ -89,12 +89,12 @@ def _nearest(size: float, odd: int, slope: float, price: float, indices: Ints) -
 def _trace(wanted: Complex, order: Ints, state: int, indices: Ints, choices: Ints, values: Ints) -> None:
     """Follows the best path back from its last `state`."""
     sample = 2 * wanted.size
-    for tap in range(len(wanted) - 1, -1, -1):
+    for row in range(len(wanted) - 1, -1, -1):
         for column in order[::-1]:
             for part in range(1, -1, -1):
                 sample -= 1
                 parity = (choices[sample] >> state) & 1
                 state = _EARLIER[state, parity]
                 size = value_of(indices[sample, 2 * (state & 1) + parity], state)
-                negative = (wanted[tap, column].imag if part else wanted[tap, column].real) < 0
-                values[tap, column, part] = -size if negative else size
+                negative = (wanted[row, column].imag if part else wanted[row, column].real) < 0
+                values[row, column, part] = -size if negative else size

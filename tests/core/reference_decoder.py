@@ -394,7 +394,9 @@ class ReferenceDecoder:
         refuse_if(self.scene.layers, "a precoder report leaves no taps")
         held, extension = self.scene.held, self.read_extension(3)
         self.symbols.finish()
-        held.origin = (held.origin + extension.shift * CIRCLE // (self.span * floor_of(extension.precision))) % CIRCLE
+        held.origin = (
+            held.origin + extension.shift * CIRCLE // (self.span * floor_of(max(extension.precision, 1)))
+        ) % CIRCLE
         held.taps = [*((delay, X * extension.gain) for delay, X in held.taps), *extension.taps]
         held.last_precision, held.last_shift, held.last_modes = extension.precision, extension.shift, extension.modes
         held.last_octave = extension.octave if extension.taps else held.last_octave

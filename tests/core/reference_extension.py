@@ -110,8 +110,9 @@ class Extension:
         page.refuse_if(fineness > (1 if u else 15), "the remainder is too fine")
         n = span << fineness
         page.refuse_if(n > 1 << 24 or count > span or (fineness > 0 and count > 256), "the remainder is too large")
-        beams = self.sites > 1 and symbols.decide(0, page.at("HEAD", 4))
-        low_rank = M > 1 and count > 1 and symbols.decide(1, page.at("HEAD", 4))
+        self.beams = beams = self.sites > 1 and symbols.decide(0, page.at("HEAD", 4))
+        stack = self.streams if self.streams > 1 and self.ports > 1 and symbols.decide(2, page.at("HEAD", 4)) else 1
+        low_rank = stack > 1 or (M > 1 and count > 1 and symbols.decide(1, page.at("HEAD", 4)))
         start = (held.anchor * n + page.CIRCLE // 2) // page.CIRCLE
         first = (start + symbols.signed(page.at("HEAD", 5 + u, 2 * max(fineness - 1, 0)))) % n
         offsets = self.read_offsets(count, fineness, n)
@@ -122,11 +123,12 @@ class Extension:
         page.refuse_if(not -104 <= self.octave <= 118, "no such step")
         points = 4 << min(((count * M).bit_length() - 1) // 2, 5)
         step = 2.0 ** (page.clamp(self.octave, -104, 118) + symbols.uniform(points) / points)
-        C, mirrors = self.read_coefficients(offsets, M, low_rank)
+        C, mirrors = self.read_coefficients(np.repeat(offsets, stack).tolist(), M // stack, low_rank)
 
         Y = step * C
         for i, v in reversed(mirrors):
             Y[i + 1 :] -= 2 * np.outer(Y[i + 1 :] @ v.conj(), v)
+        Y = Y.reshape(count, M)
         if beams:
             Y = np.fft.ifft2(Y.reshape(-1, self.link.rows, self.link.cols), norm="ortho").reshape(count, M)
         if fineness:
@@ -164,12 +166,17 @@ class Extension:
         self.state, runs, level = 0, [list(range(M)), []], [1024, 0]
         far, near = [256] * M, [[256] * M, [256] * M]
         trust = [[1000, 1000, 500, 500, 400, 500] for _ in runs]
+        trust[0] = [700, 700, 250, 1000, 600, 1000] if self.beams else trust[0]
         for i, offset in enumerate(offsets):
             side, size = offset < 0, {}
             for r, run in enumerate(runs):
                 for seen, c in enumerate(run):
                     hints = self.hints(run, seen, size, level[r], near[side], far)
-                    place = 24 * r + 6 * (min(self.page.class_of(i), 5) * 2 // 3) + min(self.page.class_of(seen), 5)
+                    place = (
+                        24 * (2 if r else self.beams)
+                        + 6 * (min(self.page.class_of(i), 5) * 2 // 3)
+                        + min(self.page.class_of(seen), 5)
+                    )
                     C[i, c], size[c] = self.read_entry(hints, trust[r], place)
                 if run:
                     level[r] += (sum(size[c] for c in run) - level[r] * len(run)) // (len(run) + min(i, 3))
@@ -182,7 +189,7 @@ class Extension:
             if i == 0:
                 near[1] = list(near[0])
             free = runs[0]
-            if low_rank and i < 12 and len(free) > 1 and sum(size[c] for c in free) >= 128 * len(free):
+            if low_rank and i < 16 and len(free) > 1 and sum(size[c] for c in free) >= 128 * len(free):
                 pivot, v = max(free, key=size.get), np.zeros(M, complex)
                 v[free] = C[i, free]
                 v[pivot] += np.linalg.norm(v) * v[pivot] / abs(v[pivot])
