@@ -40,19 +40,12 @@ def samples(sets: list[PathSet], count: int, rng: np.random.Generator) -> Iterat
         limits: dict[str, Any] = {"target_nmse_db": float(np.clip(rng.normal(-19, 3), -26, -8))}
         if rng.random() < 0.15:
             limits = {"max_bits": int(2 ** rng.uniform(7, 10))} if rng.random() < 0.7 else {"max_taps": 8}
-<<<<<<< HEAD
-        encoder, packets = Encoder(link, track=track, **limits), capture(link, sets, rng, _PACKETS if track else 1)
-        for symbols in symbols_in_turn(link, (bytes(encoder.encode(h[None], noise_var=0)) for h in packets)):
-=======
         packets = capture(link, sets, rng, _PACKETS if track else 1)
         if not track and rng.random() < _IDEAL_SHARE:
             paths, limits["method"] = sets[rng.integers(len(sets))], "taps"
             packets = paths.cfr(link, int(rng.integers(len(paths))), imperfect_timing=True)
-        encoder, last = Encoder(link, track=track, **limits), UNTRACKED
-        for h in packets:
-            payload = bytes(encoder.encode(h[None], noise_var=0))
-            symbols, last = reader.symbols(link, payload, last), reader.read(link, payload, last)[1]
->>>>>>> 847ae98 (Give each stream of a tap a row of its own where that is smaller, and test measured channels)
+        encoder = Encoder(link, track=track, **limits)
+        for symbols in symbols_in_turn(link, (bytes(encoder.encode(h[None], noise_var=0)) for h in packets)):
             if symbols.extension.present:
                 yield link, symbols
 

@@ -5,6 +5,8 @@ import math
 from tap_core.encoding.job import Coded, Job, Snapshot, aim_of, rebuilt
 from tap_core.encoding.rays import code_nothing, code_rays
 from tap_core.encoding.remainder import with_remainder
+from tap_core.format.scene import UPDATE
+from tap_core.format.syntax import OPENINGS
 from tap_core.link import Link
 from tap_core.simd.power import mean_power
 
@@ -12,6 +14,7 @@ TRUSTED_ERROR = 5e-4
 """Below this NMSE, the fit's own sums are checked by rebuilding."""
 _CROWDED_BITS_AN_ENTRY, _CROWDED_BITS_SQUARED = 1.6, 1800
 """For each tap and antenna. Where rays stay under either, a remainder alone seldom beat them on `tap_lab.captures`."""
+_NOISY_SHARE = 0.15
 _HEADROOM = 0.8
 """A remainder that starts tracking takes this share of the aim, so that a still channel needs no more for a while."""
 _WORTH_KEEPING = 0.6
@@ -35,19 +38,19 @@ def code_whole(job: Job, snapshot: Snapshot) -> Coded:
     if job.times > 1:
         return rays  # Only they can move.
     # A remainder takes the noise to be white, which that of an estimate from history is not.
-    plain = not (job.options.layers or job.memory.scene or snapshot.noise_at_paths)
-    dense = plain and crowded(job.link, len(rays.payload), rays.taps)
-    if not dense and rays_suffice(rays, needs_remainder):
+    plain = not (job.options.layers or snapshot.noise_at_paths) and OPENINGS[rays.payload[0]].kind != UPDATE
+    dense = plain and crowded(job.link, len(rays.payload), rays.taps) and not _ended_by_noise(job, rays)
+    suffice = rays_suffice(rays, needs_remainder)
+    if suffice and not dense:
         return rays
-    aim = aim_of(job, rays)
+    aim = aim_of(job, rays) if job.target else min(aim_of(job, rays), rays.error)
     room = 8 * len(rays.payload) <= 0.9 * (job.options.max_bits or math.inf)
     choices = [rays]
     # A precoder report leaves out its scale, bulk delay and phase, so its rays are no base to subtract.
-    if rays.taps and not job.options.layers:
+    if rays.taps and not (suffice or job.options.layers):
         left = snapshot.h - rebuilt(job, rays)
-        residual = mean_power(left) / snapshot.power
-        choices = [rays := rays.measured(residual)]
-        if not (needs_remainder or dense) and rays.error > TRUSTED_ERROR:
+        choices = [rays := rays.measured(mean_power(left) / snapshot.power)]
+        if rays_suffice(rays, needs_remainder) and not dense:
             return rays
         if room and aim < rays.error < _WORTH_KEEPING and rays.taps < (job.options.max_taps or math.inf):
             choices += with_remainder(job, snapshot, rays, left, aim)
@@ -56,3 +59,8 @@ def code_whole(job: Job, snapshot: Snapshot) -> Coded:
         first = job.options.track and not job.options.layers and job.target and not job.memory.fresh[0]
         choices += with_remainder(job, snapshot, nothing, snapshot.h, aim * _HEADROOM if first else aim)
     return min(choices, key=lambda each: each.rank(aim))
+
+
+def _ended_by_noise(job: Job, rays: Coded) -> bool:
+    """A remainder is then no better, and the lesser of two unsure errors would flatter the report."""
+    return rays.error > job.target and rays.absorbed > _NOISY_SHARE * rays.error

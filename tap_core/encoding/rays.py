@@ -74,15 +74,17 @@ def code_nothing(job: Job, streams: int, error: float, noise: float) -> Coded:
 
 def noise_of(job: Job, snapshot: Snapshot) -> float:
     """The share of the snapshot's power that is noise: as given, or estimated."""
-    return code_noise(job, snapshot).noise
+    return code_noise(job._replace(checks_noise=False), snapshot).noise
 
 
 def code_noise(job: Job, snapshot: Snapshot) -> Coded:
-    """No report, but its account of the noise."""
+    """No report, but its account of the noise, for a channel that rays are not to describe."""
     if snapshot.noise is not None:
         return Coded(b"", 0, 1 - snapshot.noise, snapshot.noise)
     request = request_for(job)._replace(stage=NOISE, search=FAST.rays, max_taps=MAX_RAYS)
     outcome = _run(workspace(job.link, len(snapshot.h)), request, job, snapshot)
+    if job.checks_noise and is_in_doubt(job, snapshot, outcome._replace(needs_remainder=True)):
+        raise NoiseInDoubt(outcome.noise)
     return Coded(b"", 0, 1 - outcome.noise, outcome.noise, noise_std=outcome.noise_std)
 
 

@@ -11,7 +11,7 @@ from tap_core.encoding.workspace import workspace
 from tap_core.format.distortion import Skews
 from tap_core.format.extension import ALONE, TAP_UPDATE
 from tap_core.format.reader import Symbols, symbols
-from tap_core.format.remainder import Remainder
+from tap_core.format.remainder import MAX_FREE_TAPS, Remainder
 from tap_core.format.writer import Written, write
 from tap_core.rays.goal import SELECTION
 from tap_core.remainder.basis import (
@@ -32,10 +32,12 @@ from tap_core.simd.power import mean_power
 _DEEPEST = 1e-9
 _SINGLE_PRECISION = 1e-4
 """Below this aim, the sums need double precision."""
-_LEAST_BITS = 24
-_MARGIN = 0.998
+_LEAST_BITS = 16
+_MARGIN, _RETRY_MARGIN = 0.998, 0.98
 _MANY_ANTENNAS, _FEW_TAPS = 20, 32
 """With these, finer delays cost less than the taps that they spare."""
+_MOST_TONES = 0.7
+"""With a tap for more than this share of the tones, whole bins may be smaller."""
 _SURE_SAVING = 0.35
 """Skews that promise to save this share of the bits are not weighed against none."""
 
@@ -45,7 +47,7 @@ def with_remainder(job: Job, snapshot: Snapshot, base: Coded, left: Complex, aim
     link, share = job.link, mean_power(left) / snapshot.power
     max_bits = 8 * (job.options.max_bits // 8) - 1e-6 if job.options.max_bits else math.inf
     max_taps = job.options.max_taps - base.taps if job.options.max_taps else link.span
-    if share == 0 or max_bits - 8 * len(base.payload) < _LEAST_BITS - 8 or max_taps < 1:
+    if share == 0 or max_bits - 8 * len(base.payload) < _LEAST_BITS or max_taps < 1:
         return []
     left_aim = max(_MARGIN * (aim - 2 * SELECTION * base.absorbed), _DEEPEST / 2)
     needs = Needs(left_aim / share, base.noise / share, max_taps, max_bits, 8 * len(base.payload))
@@ -64,10 +66,8 @@ def with_remainder(job: Job, snapshot: Snapshot, base: Coded, left: Complex, aim
         coded = decoded(job, snapshot, base._replace(payload=found.written.payload, absorbed=absorbed))[0]
         if retries and found.error <= needs.aim and aim < coded.error < 2 * aim:
             # The sums miss what falls in the grid's gaps, and the rounding of the rebuild itself.
-            return [
-                coded,
-                *attempt(skews, basis, needs._replace(aim=needs.aim * 0.98 * aim / coded.error), retries - 1),
-            ]
+            deeper = needs._replace(aim=needs.aim * _RETRY_MARGIN * aim / coded.error)
+            return [coded, *attempt(skews, basis, deeper, retries - 1)]
         return [coded]
 
     return [coded for skews, basis in _bases(job, given, h, needs) for coded in attempt(skews, basis, needs)]
@@ -100,11 +100,12 @@ def _taps(job: Job, h: Complex, spectrum: Complex, needs: Needs, refinable: bool
         yield finer if len(finer.gains) < len(basis.gains) else basis
     else:
         yield basis
-    short = basis.energy - basis.gains.sum() > needs.aim / 2 + needs.noise
-    if (short and needs.max_taps > len(basis.gains)) or len(basis.gains) > 0.7 * link.subcarriers:
+    short = len(basis.gains) == MAX_FREE_TAPS or (not needs.noise and basis.energy - basis.gains.sum() > needs.aim)
+    if (short and needs.max_taps > len(basis.gains)) or len(basis.gains) > _MOST_TONES * link.subcarriers:
         yield every_bin(link, h)
     cramped = len(basis.gains) >= needs.max_taps
-    sparse = len(basis.gains) <= search.most_refined and (needs.aim < search.refined_below or len(job.proposals))
+    asked = needs.aim < search.refined_below or len(job.proposals) or job.options.method == "taps"
+    sparse = asked and len(basis.gains) <= search.most_refined
     if refinable and (cramped or sparse):
         space = workspace(link, len(h) // link.ports)
         projector = Projector(link, space.view, space.intake, h.astype(np.complex64))

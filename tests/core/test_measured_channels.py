@@ -5,6 +5,7 @@ import pytest
 
 from tap_core import Batch, Decoder, Encoder, Link, TrackingError, quality
 from tap_core.link.profiles import NR
+from tap_core.noise.kinds import simulated_noise
 from tap_lab.captures import LINKS, capture
 
 WIFI = Link([*range(-122, -1), *range(2, 123)], 312.5e3, rx=3, cols=4)
@@ -163,3 +164,13 @@ def test_tracking_a_dense_channel_under_noise_spends_no_bits_on_it(channels):
     truths = indoor(channels, WIFI) * jumps("quarters", np.random.default_rng(0), 12, WIFI)
     sizes = [report.bits for report in sent(WIFI, channels.noisy(truths, 15), None, truths, track=True)]
     assert np.mean(sizes[2:]) < sizes[0] / 5
+
+
+@pytest.mark.parametrize("kind", ["white", "band_edges"])
+def test_held_taps_take_no_noise_for_channel(channels, kind):
+    rng = np.random.default_rng(0)
+    h = channels.traced(NR, 2)[0]
+    truths = h / np.sqrt(np.mean(abs(h) ** 2)) * jumps("ports", rng, 6, NR)
+    packets = [truth + 0.2 * simulated_noise(kind, NR.shape, rng) for truth in truths]
+    sizes = [report.bits for report in sent(NR, packets, None, truths, track=True)]
+    assert np.mean(sizes[2:]) < sizes[0] / 2
