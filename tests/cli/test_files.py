@@ -138,10 +138,10 @@ def on_two_panels(order):
         ),
     ],
 )
-def test_panels_are_described(tap, layout, array):
+def test_panels_are_described(round_trip, layout, array):
     layout = layout | {"spacing_hz": 312500, "pols": 2, "rows": 2}
-    np.save("in.npy", array)
-    printed = tap("inspect in.npy " + " ".join(f"--{name.replace('_', '-')} {layout[name]}" for name in layout))
+    restored, printed = round_trip(array, " ".join(f"--{name.replace('_', '-')} {layout[name]}" for name in layout))
+    assert_restored(array, restored)
     assert "panels    2, each of pols 2, rows 2, cols 3" in printed
     link, loaded = load_channels("in.npy", layout)
     assert link == LINK.replace(panels=2)
