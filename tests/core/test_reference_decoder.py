@@ -1,5 +1,6 @@
 """docs/format.md is enough to write a decoder: one written from it agrees with tap_core's on any payload."""
 
+import contextlib
 import copy
 import random
 import runpy
@@ -192,7 +193,8 @@ def made_up(link, rng):
     author = page.ReferenceDecoder(link, FORMAT, improviser)
     for first_byte in [rng.choice([176, 182]), 191, rng.choice([0, 80]), 191, 191]:
         before = copy.copy(author)
-        with patch.object(page, "refuse_if", lambda *_: None):
+        # A precision of 0, which is not refused here, cannot be applied. The payload is whole by then.
+        with patch.object(page, "refuse_if", lambda *_: None), contextlib.suppress(ZeroDivisionError):
             author.read(bytes([first_byte]))
         yield before.scrambled(author.symbols.payload) if first_byte == 191 else author.symbols.payload
 
