@@ -167,7 +167,7 @@ class Batch:
             )
             taps = decoder.read(report)
             for time, later in np.ndenumerate(asked.later):
-                into.h_hat[index + time] = taps.at(later).rows(into.h_hat.shape[-3])
+                into.h_hat[index + time] = taps.at(float(later)).rows(into.h_hat.shape[-3])
         except TapError as error:
             into.h_hat[index], into.status[index], into.errors[index] = 0, "failed", str(error)
             self._tracked.pop(index, None)

@@ -27,7 +27,7 @@ def invertible(link: Link, rebuilt: Complex, nmse_db: Floats, cells: Ints) -> Co
     units = middle / np.where(lengths > 0, lengths, 1)
     for cell in np.unique(cells):
         members = np.flatnonzero(cells == cell)
-        pivots = np.abs(np.linalg.qr(units[members].reshape(-1, link.ports).T, mode="r").diagonal())
+        pivots = _pivots(units[members].reshape(-1, link.ports))
         # Among more rows than ports, a scheduler chooses. Those must differ pair by pair, and within each UE.
         dependent = np.append(pivots < _LEAST_PIVOT, _repeated(units[members])[len(pivots) :])
         for place in np.flatnonzero(dependent):
@@ -39,11 +39,16 @@ def invertible(link: Link, rebuilt: Complex, nmse_db: Floats, cells: Ints) -> Co
     return rebuilt
 
 
+def _pivots(units: Complex) -> Floats:
+    """The length of each row of `units` [..., row, port] that the earlier ones leave, for as many rows as ports."""
+    return np.abs(np.diagonal(np.linalg.qr(units.swapaxes(-1, -2), mode="r"), axis1=-2, axis2=-1))
+
+
 def _repeated(units: Complex) -> Complex:
     """[ue · row]: whether a row of `units` [ue, row, port] repeats an earlier one, or depends on its UE's."""
     rows = units.reshape(-1, units.shape[-1])
     parallel = np.tril(np.abs(rows @ rows.conj().T), -1).max(axis=1) ** 2 > 1 - _LEAST_PIVOT**2
     pivots = np.zeros(units.shape[:2])
-    found = np.abs(np.linalg.qr(units.swapaxes(1, 2), mode="r").diagonal(axis1=1, axis2=2))
+    found = _pivots(units)
     pivots[:, : found.shape[1]] = found
     return np.asarray(parallel | (pivots.ravel() < _LEAST_PIVOT))

@@ -28,14 +28,15 @@ _EXTRA_ROUNDS = 10
 """These may follow, until a target is met."""
 _WORK, _LEAST_ROUNDS = 4000, 3
 """Large reports get fewer starts and rounds, which bounds the time without a clock."""
-_WHOLE_BITS, _WHOLE_TRACKED_BITS = 120, 60
-"""From these budgets for each UE antenna, the whole channel is worth a try, and worth tracking."""
-_WHOLE_KEY = 1.5
-"""Its updates are cheaper, so to meet a target, tracking starts from it even at this many times the bytes."""
+_WHOLE_BITS = 120
+"""Below this budget for each UE antenna, the whole channel is not worth a try."""
+_WHOLE_TRACKED_BITS, _LEAST_WHOLE_TRACKED_BITS = 180, 240
+"""Its rays change least, so tracking starts from it at this budget times rx / (1 + layers), and at least the second."""
 _CHEAP_UPDATE = 0.5
 """An update that meets the target in this share of a fresh report's bytes is not weighed against a new one."""
 _CLEAR_LEAD, _REVIEW_PERIOD = 0.02, 8
 """Nor is one whose merit leads the last fresh report's by this much, but for each so many reports."""
+_TRACE = 0.01
 
 
 class Attempt(NamedTuple):
@@ -72,8 +73,10 @@ class _Search:
         """An update, unless a fresh report does better."""
         job, memory = self._job, self._job.memory
         held = side_by_side(foreseen(job.link, memory.scene).stacked(job.times), job.times)
-        wanted = self._next_rows(self._judge.verdict(held), job.target)
-        update = self._best(self._rounds(job, wanted, self._effort.layer_update_rounds))
+        wanted = (
+            self._beams.whole_near(held) if memory.whole else self._next_rows(self._judge.verdict(held), job.target)
+        )
+        update = self._best(self._rounds(job, wanted, self._effort.layer_update_rounds, memory.whole))
         if update.verdict.loss <= job.target:
             settled = len(update.coded.payload) < _CHEAP_UPDATE * memory.fresh[0]
         else:
@@ -86,25 +89,35 @@ class _Search:
         if len(rows) == len(held) and update.rank(job.target, _CLEAR_LEAD) > fresh.rank(job.target):
             # Where the gains change quickly the rays still keep their places, so its rows may be cheaper as an update.
             scale = np.float32(math.sqrt(mean_power(held) / fresh.snapshot.power))
-            attempts.append(self._attempt(job._replace(target=fresh.job.target), rows * scale))
+            attempts.append(
+                self._attempt(job._replace(target=fresh.job.target), rows * scale, fresh.coded.memory.whole)
+            )
         return _remembering(self._best(attempts), fresh.coded.memory.fresh, fresh.verdict.merit)
 
     def fresh(self, starts_tracking: bool) -> Attempt:
         """Coarse beams are cheapest as rows of their own, and fine ones as the whole channel."""
         job, beams, budget = self._job._replace(memory=NO_MEMORY), self._beams, self._job.options.max_bits
-        least_bits = len(beams.h) * (_WHOLE_TRACKED_BITS if starts_tracking else _WHOLE_BITS)
+        least_bits: float = _WHOLE_BITS * len(beams.h)
+        if starts_tracking:
+            least_bits = max(_WHOLE_TRACKED_BITS * len(beams.h) / (1 + beams.layers), _LEAST_WHOLE_TRACKED_BITS)
         attempts = []
-        if len(beams.h) > beams.layers and (not budget or budget >= least_bits):
-            attempts = [whole := self._best(self._rounds(job, beams.h, 2 if job.target else 1))]
+        if len(beams.h) > 1 and (not budget or budget >= least_bits):
+            attempts = [whole := self._best(self._rounds(job, beams.h, 2 if job.target else 1, whole=True))]
             if starts_tracking and not job.target:
                 return whole
             if whole.verdict.loss <= job.target:
-                bits = int(8 * len(whole.coded.payload) / (_WHOLE_KEY if starts_tracking else 1))
+                bits = 8 * len(whole.coded.payload)
                 job = job._replace(options=replace(job.options, max_bits=max(bits, LEAST_BITS)))
         size = (job.options.max_bits or 1000) + 300
-        rounds = max(min(self._effort.layer_rounds, _WORK // size), _LEAST_ROUNDS)
+        rounds = max(
+            min(self._effort.layer_rounds if budget else self._effort.layer_rounds // 2, _WORK // size), _LEAST_ROUNDS
+        )
+        drafts = min(self._effort.layer_drafts, rounds - 1) if job.effort.rays.rdoq_steps else 0
         for start in islice(beams.starts(), self._effort.layer_starts if size < _WORK / 4 else 1):
-            attempts += self._rounds(job, start, rounds)
+            for _ in range(drafts):
+                attempts.append(draft := self._attempt(job._replace(effort=FAST), start))
+                start = self._next_rows(draft.verdict, job.target)
+            attempts += self._rounds(job, start, rounds - drafts)
         best = self._best(attempts)
         return _remembering(best, best.coded.memory.fresh, best.verdict.merit)
 
@@ -115,10 +128,10 @@ class _Search:
     def _best(self, attempts: Iterable[Attempt]) -> Attempt:
         return min(attempts, key=lambda attempt: attempt.rank(self._job.target))
 
-    def _rounds(self, job: Job, wanted: Complex, rounds: int) -> Iterator[Attempt]:
+    def _rounds(self, job: Job, wanted: Complex, rounds: int, whole: bool = False) -> Iterator[Attempt]:
         target, met = job.target, not job.target
         for turn in range(1, rounds + _EXTRA_ROUNDS):
-            yield (attempt := self._attempt(job, wanted))
+            yield (attempt := self._attempt(job, wanted, whole))
             loss = attempt.verdict.loss
             met, limited = met or loss <= target, attempt.coded.error > 1.1 * job.target
             if not attempt.coded.taps or ((met or limited) and turn >= rounds):
@@ -127,18 +140,21 @@ class _Search:
                 # The rows' NMSE is only a guide to the beams' loss.
                 change = min(max(0.95 * target / max(loss, 1e-12), 0.3), 2)
                 job = job._replace(target=min(job.target * change, 0.9))
-            wanted = self._next_rows(attempt.verdict, target)
+            wanted = self._beams.whole_near(attempt.verdict.rows) if whole else self._next_rows(attempt.verdict, target)
 
-    def _attempt(self, job: Job, rows: Complex) -> Attempt:
+    def _attempt(self, job: Job, rows: Complex, whole: bool = False) -> Attempt:
         stack = rows if job.times == 1 else np.concatenate(np.split(rows, job.times, axis=2))
         coded = code_snapshot(job, snapshot := Snapshot(stack, mean_power(stack), 0.0))
+        coded = coded._replace(memory=coded.memory._replace(whole=whole)) if whole else coded
         return Attempt(coded, self._judge.verdict(side_by_side(rebuilt(job, coded), job.times)), job, snapshot)
 
     def _next_rows(self, verdict: Verdict, target: float) -> Complex:
         """A target bounds the power alone. Without one, SGCS counts too."""
-        if target or not len(verdict.rows) == verdict.layers == self._beams.layers:
-            return self._beams.nearest_rows(verdict.rows, target)
-        return self._judge.better_rows(verdict)
+        if verdict.layers < self._beams.layers:
+            # No step leads away from a layer of zeros, so a trace of the channel's own shows the way.
+            trace = next(self._beams.starts()) * np.float32(_TRACE * math.sqrt(mean_power(verdict.rows)))
+            return self._beams.nearest_rows(verdict.rows + trace, target)
+        return self._beams.nearest_rows(verdict.rows, target) if target else self._judge.better_rows(verdict)
 
 
 def _remembering(attempt: Attempt, fresh: tuple[int, int], merit: float) -> Attempt:

@@ -50,8 +50,6 @@ class Beams:
 
         The combiners themselves lose at most a third of `target`, if there is one.
         """
-        if len(rows) > self.layers:
-            return self._turned(rows)
         wanted = self._matched(rows)
         for _ in range(_MOST_POWER_STEPS if target else 0):
             if row_power(wanted).sum() >= (1 - target / 3) * self.gains.sum():
@@ -64,7 +62,7 @@ class Beams:
         stretch = np.sqrt(lengths / (row_power(wanted) + 1e-12))
         return np.asarray(rows * (1 - pull).astype(np.float32) + wanted * (pull * stretch).astype(np.float32))
 
-    def _turned(self, rows: Complex) -> Complex:
+    def whole_near(self, rows: Complex) -> Complex:
         """The whole channel, with the scale of `rows` and their phase on each subcarrier. Its beams stay the same."""
         products = cross(rows, self.h).trace()
         size = np.abs(products).sum() / row_power(self.h).sum()

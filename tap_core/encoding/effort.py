@@ -18,6 +18,8 @@ class Effort(NamedTuple):
     """Combiners that a precoder report is tried from."""
     layer_rounds: int
     """Times that it alternates between choosing rows and coding them."""
+    layer_drafts: int
+    """The first rounds, which only bring the rows near, and so do without `rdoq`."""
     layer_update_rounds: int
 
 
@@ -28,7 +30,8 @@ FAST = Effort(
     remainder_depth=10**-4.5,
     layer_rays=_QUICK._replace(rdoq_steps=1, rdoq_work=6000),
     layer_starts=1,
-    layer_rounds=4,
+    layer_rounds=6,
+    layer_drafts=2,
     layer_update_rounds=2,
 )
 BEST = Effort(
@@ -46,6 +49,7 @@ BEST = Effort(
     layer_rays=_QUICK._replace(rdoq_steps=3, rdoq_work=12_000),
     layer_starts=3,
     layer_rounds=12,
+    layer_drafts=3,
     layer_update_rounds=4,
 )
 EFFORTS = {"fast": FAST, "best": BEST}

@@ -64,6 +64,8 @@ class Memory(NamedTuple):
     watch: Watch = Watch()
     fresh_merit: float = 0.0
     """Of the last precoder report that was coded from nothing."""
+    whole: bool = False
+    """Whether a precoder report's rows are the channel's own."""
 
     @property
     def tracked(self) -> Tracked:

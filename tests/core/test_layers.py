@@ -96,6 +96,26 @@ def test_tracked_beams_take_fewer_bits(channels):
     assert tracked < 0.6 * fresh
 
 
+def test_tracking_adds_the_layer_that_its_first_report_had_no_room_for(channels):
+    link, delivered = Link(52, 180e3, rx=4, pols=2, rows=2, cols=8), []
+    for ue in UES:
+        encoder = Encoder(link, layers=2, max_bits=32, track=True)
+        delivered.append([encoder.encode(h[None], 0).layers for h in channels.traced(link, ue, 5)])
+    assert np.mean(delivered, axis=0)[-1] > 1.7 > np.mean(delivered, axis=0)[0]
+
+
+@pytest.mark.parametrize(("layers", "budget"), [(1, 64), (1, 400), (2, 128), (4, 240)])
+def test_tracked_beams_are_as_good_as_those_of_the_tracked_channel(channels, layers, budget):
+    lost = np.zeros(2)
+    for ue in (2, 5, 8):
+        for way, asked in enumerate((layers, None)):
+            encoder, decoder = Encoder(LINK, layers=asked, max_bits=budget, track=True), Decoder(LINK)
+            for h in channels.traced(LINK, ue, 8):
+                taps = decoder.read(encoder.encode(h[None], 0))
+            lost[way] += lost_share(h, taps._replace(layers=layers).rebuild())
+    assert lost[0] < 1.1 * lost[1] + 0.01
+
+
 @pytest.mark.parametrize("layers", [1, 2])
 def test_tracking_fast_beams_costs_no_more_than_not_tracking(channels, layers):
     tracker, plain = Encoder(LINK, layers=layers, track=True), Encoder(LINK, layers=layers)
