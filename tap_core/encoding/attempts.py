@@ -71,12 +71,12 @@ class _Search:
 
     def tracked(self) -> Attempt:
         """An update, unless a fresh report does better."""
-        job, memory = self._job, self._job.memory
+        job, memory, rounds = self._job, self._job.memory, self._effort.layer_update_rounds
         held = side_by_side(foreseen(job.link, memory.scene).stacked(job.times), job.times)
         wanted = (
             self._beams.whole_near(held) if memory.whole else self._next_rows(self._judge.verdict(held), job.target)
         )
-        update = self._best(self._rounds(job, wanted, self._effort.layer_update_rounds, memory.whole))
+        update = self._best(self._rounds(job, wanted, rounds, memory.whole))
         if update.verdict.loss <= job.target:
             settled = len(update.coded.payload) < _CHEAP_UPDATE * memory.fresh[0]
         else:
@@ -88,10 +88,10 @@ class _Search:
         attempts, rows = [update, fresh], side_by_side(fresh.snapshot.h, job.times)
         if len(rows) == len(held) and update.rank(job.target, _CLEAR_LEAD) > fresh.rank(job.target):
             # Where the gains change quickly the rays still keep their places, so its rows may be cheaper as an update.
-            scale = np.float32(math.sqrt(mean_power(held) / fresh.snapshot.power))
-            attempts.append(
-                self._attempt(job._replace(target=fresh.job.target), rows * scale, fresh.coded.memory.whole)
-            )
+            rows = rows * np.float32(math.sqrt(mean_power(held) / fresh.snapshot.power))
+            attempts += self._rounds(job, rows, rounds, fresh.coded.memory.whole)
+            if not (job.target or memory.whole):
+                attempts += self._rounds(job, self._next_rows(update.verdict, 0.0), rounds)
         return _remembering(self._best(attempts), fresh.coded.memory.fresh, fresh.verdict.merit)
 
     def fresh(self, starts_tracking: bool) -> Attempt:
