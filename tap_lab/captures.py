@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tap_core import Link
-from tap_core.arrays import Complex
+from tap_core.arrays import Complex, Floats
 from tap_core.paths import PathSet
 
 _VHT80 = [tone for tone in range(-122, 123) if abs(tone) not in (0, 1, 11, 39, 75, 103)]
@@ -27,26 +27,26 @@ LINKS = (
 
 
 def gaussian(rng: np.random.Generator, *shape: int) -> Complex:
-    return (rng.standard_normal(shape) + 1j * rng.standard_normal(shape)) / np.sqrt(2)
+    return np.asarray((rng.standard_normal(shape) + 1j * rng.standard_normal(shape)) / np.sqrt(2))
 
 
 def capture(link: Link, sets: Sequence[PathSet], rng: np.random.Generator, packets: int = 1) -> Complex:
     """complex64 [packet, rx, port, subcarrier] from one UE and one radio, both drawn at random."""
-    paths, speed_kmh = sets[rng.integers(len(sets))], rng.choice([0, 0, 0.3, 1])
+    paths, speed_kmh = sets[int(rng.integers(len(sets)))], rng.choice([0, 0, 0.3, 1])
     times_s = np.arange(packets) * 5e-3
     h = paths.cfr(link, int(rng.integers(len(paths))), times_s, speed_kmh, imperfect_timing=True).astype(complex)
     h = h / np.sqrt(np.mean(np.abs(h) ** 2))
     h = h + 10 ** rng.uniform(-1.2, 0.2) * _diffuse(link, rng, times_s * speed_kmh)
     h = h * _chains(link, rng) * _jumps(link, rng, packets)
     h = h + 10 ** (-rng.uniform(27, 40) / 20) * np.sqrt(np.mean(np.abs(h) ** 2)) * gaussian(rng, *h.shape)
-    return np.round(h * (100 / np.abs(h).max())).astype(np.complex64)
+    return np.asarray(np.round(h * (100 / np.abs(h).max())), np.complex64)
 
 
-def _delayed(link: Link, delays_s: np.ndarray) -> Complex:
-    return np.exp(-2j * np.pi * delays_s[..., None] * link.frequencies_hz)
+def _delayed(link: Link, delays_s: Floats) -> Complex:
+    return np.asarray(np.exp(-2j * np.pi * delays_s[..., None] * link.frequencies_hz))
 
 
-def _diffuse(link: Link, rng: np.random.Generator, travelled: np.ndarray) -> Complex:
+def _diffuse(link: Link, rng: np.random.Generator, travelled: Floats) -> Complex:
     """Clusters of many weak paths, of unit power in all."""
     clusters, each = rng.integers(1, 6), 40
     decay_s, spread = 10 ** rng.uniform(-8.2, -7), 10 ** rng.uniform(-1.3, 0)

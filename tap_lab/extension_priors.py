@@ -60,8 +60,8 @@ def train(found: list[Sample], weights: Floats, rng: np.random.Generator) -> Flo
     coder = Coder(blank(CoderState), np.zeros(1 << 20, np.uint8))
     for share in tqdm(np.geomspace(2, 0.1, 8), "weights"):
         for index in rng.permutation(len(found)):
-            start = weights.astype(np.int32)
-            bits = write(*found[index], start, coder).bits
+            (link, symbols), start = found[int(index)], weights.astype(np.int32)
+            bits = write(link, symbols, start, coder).bits
             weights = weights + share * min(300 / bits, 1) * (coder.state.weights[:ROWS] - start)
     return weights
 

@@ -96,7 +96,7 @@ def powers_of(spectrum: Complex) -> Floats:
 
 @lru_cache(maxsize=16)
 def _overlaps(link: Link, fineness: int) -> Complex:
-    return delay_spectrum(link, np.ones((1, link.subcarriers), complex), fineness)[0]
+    return delay_spectrum(link, np.ones((1, link.subcarriers), complex), fineness).ravel()
 
 
 def water_level(energies: Floats, allowed: float) -> float:

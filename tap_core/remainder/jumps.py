@@ -98,8 +98,9 @@ def choose_jumps(link: Link, found: Match, costs: Costs, last: Jumps, of_ports: 
     # The link's phase is fine enough where one more bit would remove less error than its price.
     finest = min(max(round(math.log2(0.3 / costs.price)) + 1, 4), MAX_PRECISION)
     sets = np.array(_SETS if of_ports else _SETS[:2])
-    *jumps, error = _cheapest(*found, link.span, sets, finest, last.precision, tuple(map(float, costs)))
-    return Jumps(*jumps), error
+    limits = float(costs.aim), float(costs.price), float(costs.overhead), float(costs.max_bits)
+    precision, shift, modes, values, error = _cheapest(*found, link.span, sets, finest, last.precision, limits)
+    return Jumps(precision, shift, modes, values), error
 
 
 @kernel

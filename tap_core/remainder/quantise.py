@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 
-from tap_core.arrays import Complex
+from tap_core.arrays import Complex, Floats
 from tap_core.format.coefficients import MAX_INDEX, UNIT
 from tap_core.format.remainder import FLAT, LOW_RANK, RANK, STACKED, Remainder, step_points
 from tap_core.format.writer import Written
@@ -67,7 +67,8 @@ def quantised(link: Link, basis: Basis, needs: Needs, scale: float, write: Write
     limited = not enough[count - 1]
     level = gains[count - 1] / worth if limited else 0.0
     found: list[Rounded] = []
-    tried, axes = set(), None
+    tried: set[int] = set()
+    axes = None
     while count not in tried and len(tried) <= recounts + 2 * limited:
         tried.add(count)
         quantiser = _Quantiser(link, basis.rows(link, count), needs, scale, write, level)
@@ -98,7 +99,7 @@ class _Quantiser:
         finest = max(even / 3, _FINEST_STEP * self._entry_noise, largest / MAX_INDEX**2)
         self._finest, self._coarsest = self._index_of(finest), self._index_of(max(largest, finest)) + 1
         self._start = max(self._index_of(max(1.4 * even, level / _ROUNDING)), self._finest)
-        self._slopes = np.full((taps, antennas), _USUAL_SLOPE, np.float32)
+        self._slopes: Floats = np.full((taps, antennas), _USUAL_SLOPE, np.float32)
         self._axes, self._coefficients = Axes(False, FLAT), rows.coefficients
 
     def level(self, rounded: Rounded) -> float:

@@ -94,7 +94,7 @@ def find_seams(link: Link, h: Complex, kinks: Floats) -> Seams:
     h = h[:: -(-len(h) // _MEASURED_ANTENNAS)].astype(complex)
     power = powers_of(h).mean()
     tones = [tone for tone in np.argsort(-kinks, kind="stable")[: 2 * MAX_SEAMS].tolist() if kinks[tone]]
-    seams = []
+    seams: list[tuple[int, int]] = []
     for tone in tones:
         lags = scipy.fft.fft(powers_of(delay_spectrum(link, h, 1)).mean(axis=0))
         near = np.arange(max(tone - _REACH, 0), min(tone + _REACH, link.subcarriers))
