@@ -13,6 +13,7 @@ from tap_services import Reason
 from tap_services.emulator.channels import Channels
 from tap_services.emulator.loop import Emulator
 from tap_services.emulator.settings import Scene
+from tap_services.processes import read_metrics
 
 
 @pytest.fixture
@@ -133,6 +134,17 @@ def test_delay_costs_rate_and_prediction_wins_some_back(play):
     )
     assert stale < fresh
     assert stale < predicted
+
+
+def test_a_prediction_between_snapshots_vouches_for_its_target(small, services):
+    def missed():
+        return sum(count for name, count in read_metrics(services[0].url).items() if "missed_targets" in name)
+
+    emulator = small(radio="ideal", scenario="umi", predict=True, delay_ms=2, target_nmse_db=-10)
+    play_on(emulator, 4)
+    before = missed()
+    assert play_on(emulator, 2).nmse_db < -10
+    assert missed() == before
 
 
 def test_with_every_report_lost_nothing_is_served(play):

@@ -45,7 +45,7 @@ class Calls:
         """Send a snapshot to the UE. The BS's single-user precoder comes back."""
         outputs = Outputs(precoder=scene.precoder("svd"))
         stream = self._streams[ue % _MAX_STREAMS]
-        return self._ask("UE", partial(stream.encode, [window], scene, outputs, cell=cell), 1)[0]
+        return self._ask("UE", partial(stream.encode, [window], scene.encoder, outputs, cell=cell), 1)[0]
 
     def query(self, ues: Sequence[str], outputs: Outputs, cell: str) -> list[Result]:
         return self._ask("BS", partial(self._client.query, ues, outputs, cell=cell), len(ues))

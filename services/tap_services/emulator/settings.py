@@ -15,6 +15,8 @@ from tap_services.settings import BS_ADDRESS, UE_ADDRESS, Credentials, Listening
 Scenario = Literal["uma", "umi", "inf"]
 Noise = Literal["white", "interpolated", "averaged", "truncated", "band_edges", "interferer"]
 
+_WAVELENGTH_M = 0.0856  # the shipped paths were traced at 3.5 GHz
+
 
 class Controls(BaseModel):
     """The settings that the live page may change."""
@@ -53,6 +55,13 @@ class Scene(Controls, EncoderOptions):
     def check(self, link: Link) -> None:
         """Raise what the UE would say to these options."""
         Encoder(link, **wire.to_arguments(self.encoder_message))
+
+    @property
+    def encoder(self) -> EncoderOptions:
+        """UEs know their speed, without which a prediction between two snapshots could not vouch for its target."""
+        if not self.predict or self.max_doppler is not None:
+            return self
+        return self.model_copy(update={"max_doppler": self.speed_kmh / 3.6 * self.period_ms / 1e3 / _WAVELENGTH_M})
 
     @property
     def controls(self) -> dict[str, Any]:

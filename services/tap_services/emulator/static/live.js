@@ -23,7 +23,7 @@ function gain(bits, paperBits, isTracked) {
   const times = Math.max(paperBits / bits, bits / paperBits);
   const isFewer = bits < paperBits;
   const claim = `${number(times, times < 10 ? 1 : 0)}× ${isFewer ? "fewer" : "more"} than the paper's ${number(paperBits)}`;
-  return [isTracked ? `${claim}, with tracking` : claim, isFewer ? "good" : "fair"];
+  return [isTracked ? `Tracked: ${claim}` : claim, isFewer ? "good" : "fair"];
 }
 
 function verdict(nmseDb, targetDb) {
