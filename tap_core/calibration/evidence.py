@@ -12,7 +12,7 @@ import numpy as np
 from tap_core.arrays import Complex, Floats, Ints
 from tap_core.calibration.mixing import Regression
 from tap_core.encoder import Encoder
-from tap_core.encoding.calibrated import undone
+from tap_core.encoding.calibrated import on_ideal_array, undone
 from tap_core.encoding.effort import FAST
 from tap_core.encoding.job import Job, Snapshot
 from tap_core.encoding.rays import code_rays
@@ -76,7 +76,7 @@ def joined(one: Evidence, other: Evidence) -> Evidence:
 
 def _of_one_ue(job: Job, h: Complex, of_crosstalk: bool) -> Evidence:
     link, radio, ideal = job.link.uncalibrated, correction_of(job.link), undone(job, h)
-    coded = code_rays(job._replace(link=link), Snapshot(ideal, mean_power(ideal) or 1.0))[0]
+    coded = code_rays(on_ideal_array(job), Snapshot(ideal, mean_power(ideal) or 1.0))[0]
     taps = read(link, coded.payload)[0]
     atoms = array_phasors(-np.outer(taps.delays_s, (link.indices - taps.centre) * link.spacing_hz))
     probes = atoms.conj().T / np.float32(link.subcarriers)

@@ -7,11 +7,13 @@ It is measured afterwards, and a report that misses its target is coded again.
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from tap_core.arrays import Complex
+from tap_core.delays.grid import place
 from tap_core.encoding.effort import FAST
 from tap_core.encoding.job import Coded, Job, Snapshot, rebuilt
 from tap_core.encoding.rays import code_rays
@@ -72,7 +74,7 @@ class Undone(NamedTuple):
 
     def ideal_job(self, job: Job) -> Job:
         hint = min(self.as_ideal(job.noise_hint), 1.0)
-        return job._replace(link=self.link.uncalibrated, target=float(self.aim(job.target)), noise_hint=hint)
+        return on_ideal_array(job)._replace(target=float(self.aim(job.target)), noise_hint=hint)
 
     @property
     def checked_tones(self) -> slice:
@@ -122,6 +124,17 @@ def code_calibrated(job: Job, seen: Snapshot, code: Callable[[Job, Snapshot], Co
     return min(attempts, key=lambda each: (0, len(each.payload)) if each.meets(job.target) else (1, each.error))
 
 
+def on_ideal_array(job: Job) -> Job:
+    return job._replace(link=job.link.uncalibrated, floor_to_noise=floor_to_noise(job.link))
+
+
+@lru_cache(maxsize=32)
+def floor_to_noise(link: Link) -> float:
+    """Undoing a filter's droop raises the noise at the edges of the band, and 3% too little can double the bits."""
+    radio, weights = correction_of(link), place(link).taper ** 2
+    return radio.noise_gain / float(np.average(radio.noise_gains, weights=weights)) if weights.any() else 1.0
+
+
 def power_of(h: Complex) -> Any:
     """mean|h|² of one contiguous snapshot [stream, port, subcarrier], or of each of many."""
     if h.ndim == 3:
@@ -142,7 +155,7 @@ def estimate_calibrated(
     correction = correction_of(job.link)
     ideal = np.array([undone(job, h.reshape(job.link.shape)) for h in history]).reshape(history.shape)
     gain = correction.noise_gain
-    found = estimate(job._replace(link=job.link.uncalibrated), ideal, noise and noise * gain, noise_at_paths * gain)
+    found = estimate(on_ideal_array(job), ideal, noise and noise * gain, noise_at_paths * gain)
     return found and found._replace(h=correction.apply(found.h), shared=found.shared / gain)
 
 

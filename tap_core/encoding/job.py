@@ -92,6 +92,8 @@ class Job(NamedTuple):
     """The four bits that tie a tracked report to the last."""
     noise_hint: float = 0.0
     """The share of the power that the caller takes for noise, where the noise is estimated; 0 for none."""
+    floor_to_noise: float = 1.0
+    """See `Request`. It is not 1 where undoing a radio has tilted the noise."""
     checks_noise: bool = False
     """Whether the ray coder raises `NoiseInDoubt`, or takes all noise for white."""
     earlier: Complex | None = None

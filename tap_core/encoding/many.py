@@ -25,7 +25,12 @@ def suits(options: Options) -> bool:
 
 
 def code_many(
-    link: Link, options: Options, snapshots: Complex, noise_vars: Floats | None, rebuilt: Complex
+    link: Link,
+    options: Options,
+    snapshots: Complex,
+    noise_vars: Floats | None,
+    rebuilt: Complex,
+    floor_to_noise: float = 1.0,
 ) -> tuple[Outcome, NDArray[np.bool_]]:
     """Encode contiguous complex64 `snapshots` [link, rx, port, subcarrier] as rays, and decode them into `rebuilt`.
 
@@ -40,7 +45,7 @@ def code_many(
         usable &= np.isfinite(noise_vars) & (noise_vars >= 0)
         hints = np.minimum(np.divide(noise_vars, powers, out=hints, where=usable), 1)
     is_estimated = (hints > 0) | (noise_vars is None)
-    request = request_for(Job(link, options, EFFORTS[options.effort], options.target))
+    request = request_for(Job(link, options, EFFORTS[options.effort], options.target, floor_to_noise=floor_to_noise))
     parser, grid = (
         (space.habits.items, space.memory.items),
         ((link.indices - link.centre) * link.spacing_hz, link.period_s),

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tap_core.arrays import Complex, Floats
-from tap_core.encoding.calibrated import Undone, power_of
+from tap_core.encoding.calibrated import Undone, floor_to_noise, power_of
 from tap_core.encoding.inputs import LEAST_RMS, MOST_RMS
 from tap_core.encoding.job import Coded, Snapshot
 from tap_core.encoding.many import code_many
@@ -39,7 +39,10 @@ def code_many_calibrated(
         alike = np.flatnonzero(aims == aim)
         limits = replace(options.unsealed(link), target_nmse_db=10 * math.log10(aim) if aim else None)
         noises = None if noise_vars is None else noise_vars[places[alike]] * radio.noise_gain
-        outcome, final[places[alike]] = code_many(link.uncalibrated, limits, ideal[alike], noises, part := rows[alike])
+        part = rows[alike]
+        outcome, final[places[alike]] = code_many(
+            link.uncalibrated, limits, ideal[alike], noises, part, floor_to_noise(link)
+        )
         found[places[alike]], rows[alike] = np.transpose(outcome), part
     outcome = Outcome._make(found[places].T)
     inner = Coded(b"", outcome.taps, outcome.error, outcome.noise, outcome.absorbed, outcome.noise_std)

@@ -122,6 +122,7 @@ def request_for(job: Job) -> Request:
         sinr=job.sinr,
         last_step=memory.step,
         last_error=memory.error,
+        floor_to_noise=job.floor_to_noise,
     )
 
 

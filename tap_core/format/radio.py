@@ -81,12 +81,17 @@ class Correction:
     @cached_property
     def power_gain(self) -> float:
         """What `apply` does to the power of white noise."""
-        return _white_gain(self.crosstalk, self.response, self.coupling)
+        return float(_white_gains(self.crosstalk, self.response, self.coupling).mean())
 
     @cached_property
     def noise_gain(self) -> float:
         """What `undo` does to it."""
-        return _white_gain(self.coupling.inverse, self._inverse_response, self.crosstalk.inverse)
+        return float(self.noise_gains.mean())
+
+    @cached_property
+    def noise_gains(self) -> Floats:
+        """[subcarrier]"""
+        return _white_gains(self.coupling.inverse, self._inverse_response, self.crosstalk.inverse)
 
     @cached_property
     def _inverse_response(self) -> Complex:
@@ -117,8 +122,8 @@ def _diagonal_blocks(matrix: Complex) -> Complex:
     return np.array([matrix[first : first + size, first : first + size] for first in range(0, len(matrix), size)])
 
 
-def _white_gain(outer: Mixer, response: Complex, inner: Mixer) -> float:
-    """The mean over subcarriers of ‖outer·diag(response)·inner‖² a port."""
+def _white_gains(outer: Mixer, response: Complex, inner: Mixer) -> Floats:
+    """[subcarrier]: ‖outer·diag(response)·inner‖² a port."""
     left, right = (mixer(np.eye(len(response), dtype=complex)) for mixer in (outer, inner))
-    products = (left.T @ left.conj()) * (right @ right.conj().T) * (response @ response.conj().T)
-    return float(products.sum().real / response.size)
+    products = (left.T @ left.conj()) * (right @ right.conj().T)
+    return np.asarray(np.mean(response * (products @ response.conj()), axis=0).real)

@@ -65,6 +65,7 @@ def encode_rays(
 
     tolerance = _NOISE_TOLERANCE * goal.target if noise < 0 else math.inf
     measure_profile(view, intake, h, 1 / norm, tolerance, scratch.profile)
+    scratch.profile.noise *= request.floor_to_noise
     if stage == NOISE and noise < 0 and trusts_floor(scratch.profile, hint):
         return 0, 0, 1.0, min(scratch.profile.noise, 1.0), 0.0, 0.0, 1.0, False, False
     fill_spectrum(view, intake, h, 1 / norm, scratch.profile.tile)

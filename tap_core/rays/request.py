@@ -36,6 +36,8 @@ class Request(NamedTuple):
     sinr: int
     last_step: float
     last_error: float
+    floor_to_noise: float
+    """The mean noise over the floor of the delay profile, whose taper sees little of the band's edges."""
 
 
 class Outcome(NamedTuple):

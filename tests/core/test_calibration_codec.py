@@ -12,10 +12,11 @@ PLAIN = Link(132, 720e3, rx=2, pols=2, rows=2, cols=4)
 class KnownRadio:
     """A made-up calibration, and what it means, straight from the definition."""
 
-    def __init__(self, seed=0, coupling=0.06, crosstalk=0.0, dead=()):
+    def __init__(self, seed=0, coupling=0.06, crosstalk=0.0, dead=(), edges=1.0):
         rng, ports = np.random.default_rng(seed), PLAIN.ports
         gains = (1 + 0.1 * rng.normal(size=(ports, 7))) * np.exp(9j * rng.random((ports, 1)))
         gains[list(dead)] = 0
+        gains[:, [0, -1]] *= edges
         matrices = (
             np.eye(ports) + level * np.exp(9j * rng.random((ports, ports))) if level else None
             for level in (coupling, crosstalk)
@@ -35,6 +36,7 @@ RADIO = KnownRadio()
 RADIOS = {
     "gains": KnownRadio(coupling=0),
     "coupled": RADIO,
+    "drooping": KnownRadio(coupling=0, edges=0.7),
     "crossed": KnownRadio(crosstalk=0.03),
     "dead": KnownRadio(dead=[5]),
 }
@@ -72,7 +74,8 @@ def test_noise_costs_what_it_does_on_an_ideal_array(channels, radio, snr_db, tol
     ideal, calibrated = np.mean(found[::2], axis=0), np.mean(found[1::2], axis=0)
     assert calibrated[0] < ideal[0] + np.log(1.3)
     assert calibrated[1] < ideal[1] + 1
-    assert calibrated[2:] == pytest.approx([calibrated[1], snr_db], abs=1)
+    assert -1 < calibrated[2] - calibrated[1] < 1.5
+    assert calibrated[3] == pytest.approx(snr_db, abs=0.5)
 
 
 @pytest.mark.parametrize(
