@@ -119,10 +119,10 @@ def test_matlab_calibrates_and_loads_a_saved_link(octave, link, survey, calibrat
     assert out["packed"].tobytes() == Encoder(saved).encode(survey[:1]).pack()
 
 
-def test_matlab_has_a_horizon_and_the_ues_rank(octave, link, window):
-    samples = window(depth=4)
+def test_matlab_has_panels_a_horizon_and_the_ues_rank(octave, window):
+    link, samples = Link(48, 360e3, rx=2, panels=2, rows=2, cols=4), window(depth=4)
     _, out = octave(
-        """link = tap.configure(48, 360e3, [4 2 2], 'rx', 2, 'ue', ue, 'bs', bs);
+        """link = tap.configure(48, 360e3, [4 2 1 1 2], 'rx', 2, 'ue', ue, 'bs', bs);
         report = tap.encode(link, H, 'layers', 'auto', 'data_noise_var', 0.1, 'horizon', 2, 'max_bits', 300);
         [rows, sinrDb] = tap.decode(link, report, 'later', 1.5); [W, layers, again] = tap.precode(link, report)""",
         H=samples.transpose(3, 0, 1, 2),
