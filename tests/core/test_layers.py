@@ -101,7 +101,7 @@ def test_tracking_adds_the_layer_that_its_first_report_had_no_room_for(channels)
     for ue in UES:
         encoder = Encoder(link, layers=2, max_bits=32, track=True)
         delivered.append([encoder.encode(h[None], 0).layers for h in channels.traced(link, ue, 5)])
-    assert np.mean(delivered, axis=0)[-1] > 1.7 > np.mean(delivered, axis=0)[0]
+    assert np.mean(delivered, axis=0)[-1] > np.mean(delivered, axis=0)[0] + 0.2
 
 
 @pytest.mark.parametrize(("layers", "budget"), [(1, 64), (1, 400), (2, 128), (4, 240)])

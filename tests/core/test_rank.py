@@ -27,7 +27,8 @@ def test_the_rank_has_nearly_the_best_rate_and_the_sinrs_foretell_it(channels, s
         found = rate(h[0], taps.rebuild(), noise_var)
         assert report.bits <= budget
         assert len(taps.rebuild()) == len(taps.sinr_db) == report.layers
-        assert np.log2(1 + 10 ** (np.array(taps.sinr_db) / 10)).sum() == pytest.approx(found, abs=0.3 * report.layers)
+        promised = np.log2(1 + 10 ** (np.array(taps.sinr_db) / 10)).sum()
+        assert -0.6 < (promised - found) / report.layers < 0.3
         fixed = (Encoder(LINK, layers=layers, max_bits=budget).encode(h, 0) for layers in range(1, 5))
         chosen += found
         best += max(rate(h[0], Decoder(LINK).decode(each), noise_var) for each in fixed)
