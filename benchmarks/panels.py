@@ -6,12 +6,14 @@ from importlib.resources import files
 import numpy as np
 
 from tap_core import Encoder, Link, warm_up
+from tap_core.arrays import Complex, Floats
 from tap_core.link.profiles import NR
 from tap_core.paths import PathSet
 
-SETS = [PathSet.load(files("tap_services") / "data" / f"rt_{name}.npz") for name in ("uma", "umi", "inf")]
+SETS = [PathSet.load(f"{files('tap_services')}/data/rt_{name}.npz") for name in ("uma", "umi", "inf")]
 PANEL = NR.replace(cols=4)
-SIDE_BY_SIDE = {
+Places = list[tuple[float, float]]
+SIDE_BY_SIDE: dict[str, tuple[Places, tuple[int, int]]] = {
     "Two in a row, 5.3 wavelengths apart": ([(0, 0), (5.3, 0)], (2, 8)),
     "Two in a column, 2.6 apart": ([(0, 0), (0, 2.6)], (4, 4)),
     "Two by two, 3.1 and 2.2 apart": ([(0, 0), (0, 2.2), (3.1, 0), (3.1, 2.2)], (4, 8)),
@@ -20,14 +22,15 @@ SIDE_BY_SIDE = {
 SITES = {"Two sites": (2, 1), "Four sites": (4, 1), "Two sites of two panels": (2, 2)}
 
 
-def channel(paths: PathSet, link: Link, ue: int, places: list | None = None) -> np.ndarray:
+def channel(paths: PathSet, link: Link, ue: int, places: Places | None = None) -> Complex:
     """Of unit power, with a random phase on each panel."""
     h = paths.cfr(link, ue % len(paths), imperfect_timing=True, panel_places=places)
     phases = np.exp(2j * np.pi * np.random.default_rng(ue).random((link.panels, 1)))
-    return (h * phases.repeat(link.ports // link.panels, axis=0) / np.sqrt(np.mean(abs(h) ** 2))).astype(np.complex64)
+    turned = h * phases.repeat(link.ports // link.panels, axis=0)
+    return np.asarray(turned / np.sqrt(np.mean(abs(h) ** 2)), np.complex64)
 
 
-def cost(link: Link, windows: list[np.ndarray]) -> np.ndarray:
+def cost(link: Link, windows: list[Complex]) -> Floats:
     """[ue, bits and seconds]"""
     encoder, costs = Encoder(link), []
     for window in windows:
@@ -36,7 +39,7 @@ def cost(link: Link, windows: list[np.ndarray]) -> np.ndarray:
     return np.array(costs)
 
 
-def show(name: str, ratios: np.ndarray) -> None:
+def show(name: str, ratios: Floats) -> None:
     bits, seconds = np.exp(np.log(ratios).mean(axis=0))
     print(f"| {name} | {bits:.2f} | {seconds:.1f} |")
 
