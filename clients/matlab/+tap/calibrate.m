@@ -4,7 +4,7 @@ function [link, outcome] = calibrate(link, H, varargin)
 %   tap.calibrate(LINK, [], 'simulation', ID, 'cell', NAME) takes the newest reports of that cell's named UEs instead.
 %
 %   OUTCOME has the fields changed, saving (the share of bits saved on UEs that were held out), ues and summary. If
-%   nothing changed, LINK is as it was. LINK.saved holds the bytes of the file that tap.configure takes as 'calibration'.
+%   nothing changed, LINK is as it was. LINK.saved holds the file that tap.configure takes as 'calibration'.
     [body, options] = deal(uint8([]), {});
     if ~isempty(H)
         [body, options] = tap.internal.samples(link, H, 'ue');

@@ -186,7 +186,7 @@ class Window(google.protobuf.message.Message):
     restart: builtins.bool
     """Start tracking afresh. Needed only after the BS refuses a report that the caller delivered."""
     data_noise_var: builtins.float
-    """For `auto_layers`: the noise and interference at one UE antenna, for transmit power 1. By default the window's noise."""
+    """For `auto_layers`: the noise and interference at one UE antenna, for transmit power 1. By default the window's own."""
     @property
     def samples(self) -> tap_services.v1.types_pb2.Tensor:
         """[time, rx, port, subcarrier], oldest first, up to 32 evenly spaced snapshots."""
