@@ -17,8 +17,9 @@ from tap_core.simd.power import mean_power
 
 _ABOVE_THE_NOISE_DB = 1.0
 _SHALLOWEST_DB = -3.0
-_FIRST_TIME = 0.8
-"""The share of UEs whose error the forecast covers. The rest may be coded twice; covering more would cost bits."""
+_FIRST_TIME, _WIDEST_MARGIN = 0.8, 1.03
+"""The forecast covers this share of the UEs, so that they are coded only once, unless that takes more than this margin
+over the median. A wider one costs bits in every report."""
 _LOG_BITS_A_DB = 0.1
 """About what a decibel costs: it prices a miss."""
 
@@ -29,7 +30,7 @@ def log_savings(old: Link, new: Link, channels: Complex) -> Floats:
 
 
 def error_gain(link: Link, channels: Complex) -> float:
-    """The `Calibration.error_gain` under which the encoder's first aim suffices for most of these UEs."""
+    """The `Calibration.error_gain` under which the encoder's first aim suits these UEs."""
     job, ratios = Job(link, options := Encoder(link).options, FAST, options.target), []
     for h in channels:
         both = Undone.of(job, Snapshot(h, mean_power(h)))
@@ -37,7 +38,9 @@ def error_gain(link: Link, channels: Complex) -> float:
         ratios.append(
             both.measured(inner, coded).error / (coded.error * both.weight) if coded.error * both.weight else 1
         )
-    return float(np.quantile(ratios, _FIRST_TIME) * correction_of(link).error_gain)
+    return float(
+        min(np.quantile(ratios, _FIRST_TIME), _WIDEST_MARGIN * np.median(ratios)) * correction_of(link).error_gain
+    )
 
 
 def _log_saving(old: Link, new: Link, window: Complex) -> float:
