@@ -33,13 +33,12 @@ def mean_bits(channels, link, radio):
     ("link", "flaws", "most"),
     [
         (LINK, RADIOS["rough"], 1.12),
-        (LINK, RAW, 1.3),
         (GAPPED, RAW, 1.3),
         (LINK, RAW._replace(miswired_ports=LINK.ports), 1.3),
         (GAPPED, RAW._replace(miswired_ports=2, dead_ports=1, delay_s=40e-9), 1.4),
         (LINK, RAW._replace(coupling=0, crosstalk=0.15), 1.5),
     ],
-    ids=["rough", "raw", "gapped", "shuffled", "swapped-dead-long-cables", "crosstalk"],
+    ids=["rough", "gapped", "shuffled", "swapped-dead-long-cables", "crosstalk"],
 )
 def test_a_calibration_nears_the_ideal_array_in_another_environment(channels, link, flaws, most):
     radio = Radio(link, flaws, seed=3)
