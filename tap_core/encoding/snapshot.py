@@ -17,7 +17,7 @@ _USUAL_UPDATE = 0.35
 _JUMP_BYTES = 4
 """What an update of taps takes with no remainder."""
 _CLEAR_WIN = 0.8
-"""Taps take over from rays at this share of their update's bytes."""
+"""An update that follows jumps is sent at this share of the bytes of one that does not."""
 _LONGEST_WAIT = 31
 """Where looking for jumps does not pay, it is put off for ever more reports, up to this many."""
 
@@ -56,7 +56,9 @@ def _update_of_rays(job: Job, snapshot: Snapshot) -> Coded:
     best, aim = rays, aim_of(job, rays)
     if followed := follow(job, snapshot, rays.noise):
         jumped = update_jumped_rays(job, snapshot, followed)
-        best = min(rays, jumped or rays, key=lambda each: each.rank(aim))
+        # A jump that only stands in for the UE's motion would keep the rays from learning their spins.
+        if jumped and jumped.rank(aim) <= (rays.rank(aim)[0], _CLEAR_WIN * len(rays.payload)):
+            best = jumped
         held = update_taps(job, snapshot, followed, rays, refine=dense and (worse or followed.still))
         # On a still channel, one remainder pays for itself in the updates that follow.
         worth = max(_CLEAR_WIN * len(best.payload), INVESTMENT * length * (dense and followed.still))
