@@ -41,7 +41,7 @@ def invertible(link: Link, rebuilt: Complex, nmse_db: Floats, cells: Ints) -> Co
 
 def _pivots(units: Complex) -> Floats:
     """The length of each row of `units` [..., row, port] that the earlier ones leave, for as many rows as ports."""
-    return np.abs(np.diagonal(np.linalg.qr(units.swapaxes(-1, -2), mode="r"), axis1=-2, axis2=-1))
+    return np.asarray(np.abs(np.diagonal(np.linalg.qr(units.swapaxes(-1, -2), mode="r"), axis1=-2, axis2=-1)))
 
 
 def _repeated(units: Complex) -> Complex:

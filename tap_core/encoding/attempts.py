@@ -23,7 +23,7 @@ from tap_core.encoding.snapshot import code_snapshot
 from tap_core.format.reader import foreseen
 from tap_core.simd.power import mean_power
 
-# Sizes and margins were chosen on TR 38.901 drops at 10 MHz, and on ray-traced ones at 100 MHz.
+# Sizes and margins were chosen on TR 38.901 drops at 10 MHz.
 _EXTRA_ROUNDS = 10
 """These may follow, until a target is met."""
 _WORK, _LEAST_ROUNDS = 4000, 3
@@ -37,6 +37,7 @@ _CHEAP_UPDATE = 0.5
 _CLEAR_LEAD, _REVIEW_PERIOD = 0.02, 8
 """Nor is one whose merit leads the last fresh report's by this much, but for each so many reports."""
 _TRACE = 0.01
+"""Of a missing layer that is put back, as a share of the rows' amplitude."""
 
 
 class Attempt(NamedTuple):
