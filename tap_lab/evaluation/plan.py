@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import tap_core
 import tap_core.codec
@@ -9,6 +10,7 @@ import tap_lab.evaluation.channels
 from tap_core import link, paths, precoding, quality
 from tap_core.format import radio
 from tap_lab import baselines, delaynet
+from tap_lab.baselines.codebooks import EnhancedType2
 from tap_lab.baselines.combined import Combined
 from tap_lab.baselines.csinet import GROUP, CsiNetUpa
 from tap_lab.baselines.swept import Swept
@@ -37,7 +39,6 @@ def plan(study: Study, scope: Scope, experiments: Sequence[str], codecs: Sequenc
         for experiment, sets, ours in (
             ("fidelity", test, trials.fidelity(scope)),
             ("noise", halves, trials.noise(scope)),
-            # The wide profile's array has no codebook to compare with.
             ("precoding", [] if profile == "wide" else test, trials.precoding(scope, test[0].link)),
             ("ablation", test, trials.ablation(scope)),
         ):
@@ -45,28 +46,23 @@ def plan(study: Study, scope: Scope, experiments: Sequence[str], codecs: Sequenc
                 jobs += _measure(sets, [*ours], training)
                 own = _measure(sets, [trial for trial in theirs if trial.experiment == experiment])
                 jobs += [replace(job, stored=False) for job in own]
+        if "precoding" in experiments and profile == "wide":
+            trial = Trial("precoding", Swept(trials.ETYPE2, EnhancedType2))
+            reason = "the wide profile's array has no codebook, so no precoders are compared on it"
+            jobs.append(Job(trials.ETYPE2, left_out, test[0], (trial, reason), stored=False))
     first = [channels for channels in study.test if channels.profile == study.test[0].profile]
     if "physics" in experiments:
-        jobs += [Job("physics", physics.delay_offsets, first[0], code=digest_of(*BENCH))]
-        jobs += [
-            Job("physics", physics.path_counts, channels, code=digest_of(*BENCH))
-            for channels in first
-            if study.simulated
-        ]
+        physical = partial(Job, "physics", code=digest_of(*BENCH))
+        jobs.append(physical(physics.delay_offsets, first[0]))
+        jobs += [physical(physics.path_counts, channels) for channels in first if study.simulated]
     if "transfer" in experiments and study.simulated:
         jobs += _transfer(first, study.train[: len(first)], scope)
     return jobs
 
 
 def _csinet_training(channels: Channels, scope: Scope, with_lstm: bool) -> Job:
-    return Job(
-        "CsiNet training",
-        learning.train_csinets,
-        channels,
-        (scope.csinet, with_lstm),
-        code=digest_of(*BENCH),
-        trains=True,
-    )
+    arguments = scope.csinet, with_lstm
+    return Job("CsiNet training", learning.train_csinets, channels, arguments, code=digest_of(*BENCH), trains=True)
 
 
 def _measure(test: Sequence[Channels], chosen: Sequence[Trial], training: Job | None = None) -> Iterator[Job]:

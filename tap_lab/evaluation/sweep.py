@@ -47,7 +47,7 @@ class Job:
     trains: bool = False
     """Its outcome has weights, for the jobs that need it."""
     stored: bool = True
-    """False for a user's code, which may read any file: it runs afresh each time, in the process that loaded it."""
+    """If False, it runs afresh each time, in this process. That suits a user's code, which may read any file."""
 
     @cached_property
     def place(self) -> Path:

@@ -123,7 +123,7 @@ def precoding(scope: Scope, link: Link) -> Iterator[Trial]:
             PerfectCsi(),
             Tap(SHIPPED, ({"max_bits": min(rank, 2) * SMALL_REPORT_BITS, "layers": rank},)),
             Swept(TYPE1, Type1, ({"layers": rank},)),
-            Swept(ETYPE2, EnhancedType2, ({"layers": rank, "combination": 6},)),
+            Swept(ETYPE2, EnhancedType2, ({"layers": rank, "combination": 6, "r": 2},)),
             paper((PAPER_TAPS,), (6,)),
         ]
         yield from (Trial("link snr", method, rank=rank, link_snrs_db=scope.snrs_db) for method in methods)

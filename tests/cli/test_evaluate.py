@@ -363,6 +363,7 @@ def test_a_calibrated_link_serves_the_rivals_too(cluster, tmp_path):
     ("arguments", "message"),
     [
         (["--methods", "magic"], "no method here starts with 'magic'"),
+        (["--profiles", "wide", "--experiments", "precoding"], "array has no codebook"),
         (["--ues", 8], "has 4 test UEs"),
         (["--ues", 0], "--ues must be a whole number"),
         (["--environments", "cdl_b"], "lacks cdl_b"),

@@ -4,6 +4,8 @@ A delay's snapshots are taken as a process with some Doppler spectrum p(ν) in w
 R = Σ p(ν)·a(ν)·a(ν)ᴴ + σ²·I, with a(ν)ₜ = exp(j2πνt). The spectrum is fitted by maximum likelihood.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from tap_core import Link
@@ -18,9 +20,15 @@ LEAST_NOISE = 1e-7
 
 def predict(link: Link, window: Complex, aheads: Floats) -> Complex:
     """The channel [time, rx, port, subcarrier], without its noise, at each of `aheads` intervals after the newest."""
-    snapshots = len(window)
-    if snapshots == 1:
+    if len(window) == 1:
         return np.repeat(window, len(aheads), axis=0)
+    return _predict(link, np.asarray(window, np.complex64).tobytes(), tuple(aheads)).copy()
+
+
+@lru_cache(maxsize=1)  # A sweep gives one window to each of a codebook's settings in turn.
+def _predict(link: Link, window_bytes: bytes, aheads: tuple[float, ...]) -> Complex:
+    window = np.frombuffer(window_bytes, np.complex64).reshape(-1, *link.shape)
+    snapshots = len(window)
     # Twice as many delays as the band resolves, so that the transform does not join the band's two edges.
     padded = np.zeros((*window.shape[:-1], 2 * link.span), complex)
     padded[..., link.places] = window

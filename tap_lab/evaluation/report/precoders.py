@@ -78,7 +78,7 @@ def against_bits(rows: pd.DataFrame) -> Parts:
 def against_snr(rows: pd.DataFrame) -> Parts:
     yield Heading(
         "Precoding against SNR",
-        f"TAP has {SMALL_REPORT_BITS} bits at rank 1 and twice that above, about as eType II with paramCombination 6. "
+        f"TAP has {SMALL_REPORT_BITS} bits at rank 1 and twice that above, about as eType II with paramCombination 6 and R = 2. "
         "The paper's method has 20 taps of 6 bits. The table gives each method's bits.",
     )
     points = pool_of(settings(rows))
