@@ -64,7 +64,7 @@ def _jobs(inputs: Inputs, design: Design, training: Training | None) -> Iterator
 
 
 def _methods(condition: Condition, rank: int, payloads: Sequence[int], inputs: Inputs) -> list[Swept]:
-    budgets = every(layers=[rank], max_bits=[rank * bits for bits in payloads])
+    budgets = every(layers=[rank], max_bits=[rank * bits for bits in payloads], horizon=[condition.period - 1])
     # Both give a precoder for every 4 blocks, and the second has half as many delays.
     subbands = {"subband": 4, "r": 1}, {"subband": 8, "r": 2}
 
