@@ -78,8 +78,8 @@ def against_bits(rows: pd.DataFrame) -> Parts:
 def against_snr(rows: pd.DataFrame) -> Parts:
     yield Heading(
         "Precoding against SNR",
-        f"TAP has {SMALL_REPORT_BITS} bits at rank 1 and twice that above, about as eType II with paramCombination 6 and R = 2. "
-        "The paper's method has 20 taps of 6 bits. The table gives each method's bits.",
+        f"TAP has {SMALL_REPORT_BITS} bits at rank 1 and twice that above, about as eType II with paramCombination 6 "
+        "and R = 2. The paper's method has 20 taps of 6 bits. The table gives each method's bits.",
     )
     points = pool_of(settings(rows))
     yield Plot("Single-user capacity", _by_rank(points, "link_snr_db", "capacity"))
