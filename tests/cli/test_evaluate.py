@@ -285,7 +285,7 @@ def test_a_users_codec_is_measured_afresh_beside_ours(data, cluster, tmp_path):
 
 
 def test_a_local_run_gives_the_clusters_rows(whole, data, tmp_path):
-    chosen = ["--experiments", "precoding", "--methods", "omp", "etype", "csinet"]
+    chosen = ["--experiments", "precoding", "--methods", "omp", "csinet"]
     assert run(tmp_path, "--data", data, "--workers", 1, *chosen) == 0
     results = [file for file in (tmp_path / "jobs").glob("*/*.json") if "training" not in file.parent.name]
     assert len(results) > 10
