@@ -114,7 +114,7 @@ def longest_horizon(link: Link) -> int:
 def non_negative(name: str, value: Any) -> float:
     """`value` may be any one real number: Python's, NumPy's or PyTorch's."""
     try:
-        real = not isinstance(value, str | np.complexfloating) and getattr(value, "ndim", 0) == 0
+        real = not isinstance(value, (str, np.complexfloating)) and getattr(value, "ndim", 0) == 0
         number = float(value) if real else math.nan
     except (TypeError, ValueError, RuntimeError):
         number = math.nan

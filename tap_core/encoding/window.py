@@ -54,12 +54,10 @@ def _code_newest(job: Job, window: Complex, newest: Snapshot) -> tuple[Coded, De
     """Noise is taken for white, which is quick, unless the rays give cause for doubt."""
     if newest.noise is not None or not newest.power:
         return code_snapshot(job, newest), None
+    by_rays = job.options.method == "rays"
     try:
-        noise = None if job.options.method == "rays" else coloured_noise(job, window, newest)
-        if noise is None:
-            return _held_to_the_hint(
-                job, code_snapshot(job._replace(checks_noise=job.options.method == "rays"), newest)
-            ), None
+        if (noise := None if by_rays else coloured_noise(job, window, newest)) is None:
+            return _held_to_the_hint(job, code_snapshot(job._replace(checks_noise=by_rays), newest)), None
     except NoiseInDoubt as doubt:
         noise = denoised(job, window, newest, doubt.white)
     if noise is None:

@@ -73,8 +73,8 @@ def complete(config: Config, layout: Layout) -> None:
             if panel.leader == leader:
                 panel.amplitude = 2.0 ** (panel.gain * unit / GAIN_STEPS)
                 members, power = members + 1, power + panel.amplitude**2
-                across, across_squares = across + panel.across, across_squares + np.int64(panel.across) * panel.across
-                up, up_squares = up + panel.up, up_squares + np.int64(panel.up) * panel.up
+                across, across_squares = across + panel.across, across_squares + panel.across * panel.across
+                up, up_squares = up + panel.up, up_squares + panel.up * panel.up
         layout.groups += members > 0
         for panel in panels:
             if panel.leader == leader:

@@ -1,7 +1,5 @@
 """The syntax of a link with several panels: their layout, and where each ray lies on them."""
 
-import numpy as np
-
 from tap_core.format.coder import ONE, Coder, signed, uniform, weighted_bit
 from tap_core.format.config import Config
 from tap_core.format.contexts import ABSENT, COMMON_TURN
@@ -130,7 +128,7 @@ def code_ray_panels(coder: Coder, scene: Scene, index: int, level: int) -> None:
     for panel in range(layout.count):
         twist = 0
         if has_twist(layout, ray.leader, ray.tied, panel):
-            twist = delay_at(uniform(coder, delay_index(np.int64(ray.twists[panel]), points), points), points)
+            twist = delay_at(uniform(coder, delay_index(int(ray.twists[panel]), points), points), points)
         ray.twists[panel] = twist
 
 

@@ -89,7 +89,7 @@ def taps_of(config: Config, scenes: Items[Scene]) -> tuple[Floats, Complex]:
         for index in range(scene.ray_count):
             ray = scene.rays[index]
             fill_weights(scene.layout, ray.leader, ray.tied, ray.u, ray.v, ray.twists, weights[index])
-        gains = on_each_panel(gains, weights, config.pols)
+        gains = on_each_panel(gains, weights, config.pols)  # type: ignore[assignment]
     amplitudes = sum_rays(config.rows, config.cols, angles[0], angles[1], gains, taps, len(delays))
     shape = len(delays), scene.branches // config.pols, config.panels * config.pols * config.rows * config.cols
     return delays, amplitudes.astype(np.complex64).reshape(shape)

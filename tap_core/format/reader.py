@@ -52,13 +52,10 @@ class Symbols(NamedTuple):
 class _Scratch(threading.local):
     def __init__(self) -> None:
         self.state, self.habits, self.scene = blank(CoderState), Box(Habits), Box(Scene)
-        # Each report reads these two fields, and this way is many times quicker than NumPy's.
-        self.horizon, self.sinr = (
-            self.scene.bytes[offset_of(Scene, name) :][:8].cast("q") for name in ("horizon", "sinr")
-        )
 
 
 _scratch = _Scratch()
+_HORIZON, _SINR = offset_of(Scene, "horizon"), offset_of(Scene, "sinr")
 
 
 def read(link: Link, payload: bytes, last: Tracked = UNTRACKED, report_format: int = FORMAT) -> tuple[Taps, Tracked]:
@@ -67,7 +64,7 @@ def read(link: Link, payload: bytes, last: Tracked = UNTRACKED, report_format: i
     seams = last.seams if kind == UPDATE else ()
     if kind == UPDATE and _updates_taps(payload, last, report_format):
         return _read_tap_update(link, payload, last)
-    coder, layers, extended = _parse_scene(link, config, payload, last.scene, apply=True)
+    coder, layers, extended = _parse_scene(link, config, report_format, payload, last.scene, apply=True)
     held = None
     if extended and report_format < EXTENSIONS:
         rays, (delays, extra) = _scene_taps(link, config), remainder_1.read(coder, config, scene.record.branches)
@@ -78,7 +75,7 @@ def read(link: Link, payload: bytes, last: Tracked = UNTRACKED, report_format: i
         seams = seams if new_seams is None else new_seams
         if jumps:
             # They come last but act first. Nothing that is parsed depends on them.
-            _parse_scene(link, config, payload, jumped_scene(link, last.scene, jumps), apply=True)
+            _parse_scene(link, config, report_format, payload, jumped_scene(link, last.scene, jumps), apply=True)
         scene.record.extended = 0  # or the encoder's next update of these rays would say so too
         if remainder:
             held = _scene_taps(link, config)._replace(skews=skews).with_remainder(link, remainder, update=False)
@@ -94,14 +91,14 @@ def read(link: Link, payload: bytes, last: Tracked = UNTRACKED, report_format: i
 def _ray_taps(link: Link, config: Config, layers: int, seams: Seams) -> Taps:
     """Of this thread's scene, which it spoils."""
     scene = _scratch.scene
-    dopplers = part_rays(scene.record) if _scratch.horizon[0] else None
+    dopplers = part_rays(scene.record) if scene.whole_at(_HORIZON) else None
     periods, amplitudes = taps_of(config, scene.items)
     taps = Taps(link, periods * link.period_s, amplitudes, layers, link.centre, seams, dopplers=dopplers)
     return _with_horizon_and_sinr(taps)
 
 
 def _with_horizon_and_sinr(taps: Taps) -> Taps:
-    horizon, sinr = _scratch.horizon[0], _scratch.sinr[0]
+    horizon, sinr = _scratch.scene.whole_at(_HORIZON), _scratch.scene.whole_at(_SINR)
     return (
         taps._replace(horizon=horizon, sinr_db=sinr_from_code(sinr, taps.layers))
         if horizon or sinr != NO_SINR
@@ -147,7 +144,7 @@ def jumped_scene(link: Link, scene: bytes, jumps: Jumps) -> bytes:
 def symbols(link: Link, payload: bytes, last: Tracked = UNTRACKED) -> Symbols:
     if OPENINGS[payload[0]].kind == UPDATE and _updates_taps(payload, last, FORMAT):
         return _parse_tap_update(link, payload, last, held_taps(link, last))
-    coder, _, extended = _parse_scene(link, config_of(link), payload, last.scene, apply=False)
+    coder, _, extended = _parse_scene(link, config_of(link), FORMAT, payload, last.scene, apply=False)
     setting = _setting_of(link, _scratch.scene.record)
     extension = _parse_extension(coder, link, setting) if extended else Extension()
     return Symbols(freeze(_scratch.scene), setting, extension)
@@ -170,9 +167,11 @@ def _reading(payload: bytes) -> Coder:
     return Coder(_scratch.state, np.frombuffer(bytearray(payload), np.uint8))
 
 
-def _parse_scene(link: Link, config: Config, payload: bytes, last: bytes, apply: bool) -> tuple[Coder, int, bool]:
+def _parse_scene(
+    link: Link, config: Config, report_format: int, payload: bytes, last: bytes, apply: bool
+) -> tuple[Coder, int, bool]:
     """Into this thread's scene. Gives the coder, the layers, and whether more follows."""
-    scene, coder, (kind, layers, _, _) = _scratch.scene, _reading(payload), openings(config.format)[payload[0]]
+    scene, coder, (kind, layers, _, _) = _scratch.scene, _reading(payload), openings(report_format)[payload[0]]
     if layers > min(link.rx, link.ports):
         raise TapError(
             f"the report has {layers} layers, more than {link} can carry: it is altered, or from another link"

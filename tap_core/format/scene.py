@@ -95,7 +95,7 @@ class Scene(Record):
     rays: Items[Ray] = array(Ray, MAX_RAYS)  # last, so that `freeze` can leave out those not in use
 
 
-_RAYS_START = offset_of(Scene, "rays")
+_RAYS_START, _RAY_COUNT = offset_of(Scene, "rays"), offset_of(Scene, "ray_count")
 _COSINES, _SINES = (f(np.pi / 2 * np.arange(1, TILTS + 1) / TILTS) for f in (np.cos, np.sin))
 _TWISTS = np.exp(2j * np.pi * np.arange(TWISTS) / TWISTS)
 _SPIN_LEARNING = np.array([16, 10, 8, 6])
@@ -104,7 +104,7 @@ _SPIN_LEARNING = np.array([16, 10, 8, 6])
 
 def freeze(scene: Box[Scene]) -> bytes:
     """The part of a scene that is in use."""
-    return bytes(scene.bytes[: _RAYS_START + scene.record.ray_count * Ray.dtype.itemsize])
+    return bytes(scene.bytes[: _RAYS_START + scene.whole_at(_RAY_COUNT) * Ray.dtype.itemsize])
 
 
 def thaw(frozen: bytes, scene: Box[Scene]) -> None:

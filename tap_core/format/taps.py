@@ -119,7 +119,7 @@ def no_taps(link: Link) -> Taps:
 
 
 def checked_later(later: float) -> float:
-    if not (isinstance(later, int | float | Real) and 0 <= float(later) < math.inf):
+    if not (isinstance(later, (int, float, Real)) and 0 <= float(later) < math.inf):
         raise TapError(f"later must be one number of snapshot intervals, 0 or more, not {later!r}")
     return float(later)
 

@@ -204,8 +204,8 @@ def _search_axis(
 ) -> tuple[float, float, float, float, float]:
     """The best (x, y) along one axis, the bits that rays save there, their phase, and the bits of this coordinate."""
     layout, steps = fit.layout, 1 << fit.layout.fineness
-    for place in range(survey.count):
-        survey.errors[place] = survey.turns[place] - (x if axis else y) * survey.angles[1 - axis, place]
+    for ray in range(survey.count):
+        survey.errors[ray] = survey.turns[ray] - (x if axis else y) * survey.angles[1 - axis, ray]
     found, most = 0.0, -1.0
     reach = int(MAX_PITCH / _SEARCH_STEP) if (geometry.rows if axis else geometry.cols) > 1 else 0
     leverage = 1.0
@@ -237,7 +237,7 @@ def _search_axis(
 def _stiffness(survey: Survey, axis: int, ray: int, leverage: float, doubt: float) -> np.float32:
     """Slackened where the place is known only to within `doubt`."""
     slack = np.float32(doubt / 4) * survey.angles[axis, ray]
-    return survey.stiffness[ray] / (np.float32(2 * leverage) + survey.stiffness[ray] * slack * slack)
+    return np.float32(survey.stiffness[ray] / (np.float32(2 * leverage) + survey.stiffness[ray] * slack * slack))
 
 
 @inner

@@ -68,6 +68,11 @@ class Box(Generic[Kind]):
         self.items: Items[Kind] = self._memory.view(kind.dtype)
         self.record: Kind = self.items[0]
         self.bytes = self._memory.data
+        self._wholes = self.bytes[: size - size % 8].cast("q")
+
+    def whole_at(self, offset: int) -> int:
+        """The `int` field at this offset, many times quicker than `record` gives it."""
+        return int(self._wholes[offset >> 3])
 
     def part(self, name: str) -> "Box[Any]":
         return Box(inspect.get_annotations(self._kind)[name], self._memory[offset_of(self._kind, name) :])
