@@ -36,7 +36,12 @@ def inline(function: Function) -> Function:
     return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def spliced(function: Function) -> Function:
+    """Like `inner`, for a step with one or two callers and large callees, which each compilation optimises again."""
+    return _compile(function, inline="always")
+
+
+def _compile(function: Function, **options: bool | str) -> Function:
     jit: Any = numba.njit
     compiled = jit(function, nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True, **options)
     # Numba would compile a callee again for each constant, and each width of integer, that it is passed.

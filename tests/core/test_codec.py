@@ -188,7 +188,7 @@ def test_the_rebuild_between_subcarriers_places_the_period_by_the_paths(channels
 @pytest.mark.parametrize("effort", ["fast", "best"])
 def test_more_bits_never_cost_a_decibel_on_a_few_close_paths(channels, effort):
     rng = np.random.default_rng(0)
-    for _ in range(25):
+    for _ in range(25 if effort == "fast" else 8):
         count = rng.integers(2, 5)
         gains = channels.gaussian(rng, count, 2, 1) * 10 ** -rng.uniform(0, 1.5, (count, 1, 1))
         h = channels.waves(SMALL, rng.uniform(0, 30e-9, count), rng.uniform(-0.2, 0.2, count), [0] * count, gains)

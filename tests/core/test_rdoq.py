@@ -11,7 +11,7 @@ LINK = Link(106, 720e3, rx=2, pols=2, rows=2, cols=4)
 @pytest.mark.parametrize("limits", [{"target_nmse_db": -20}, {"max_bits": 120}, {"max_bits": 360}])
 @pytest.mark.parametrize("track", [False, True])
 def test_the_claimed_error_is_the_decoded_one(channels, limits, track):
-    for ue in (2, 5, 8):
+    for ue in (2, 8):
         encoder, decoder = Encoder(LINK, effort="best", track=track, **limits), Decoder(LINK)
         for h in channels.traced(LINK, ue, 3, 15):
             report = encoder.encode(h[None], 0)

@@ -95,6 +95,7 @@ def test_a_call_that_is_given_up_is_counted_and_never_answers_for_the_next(
         assert slow_bs.is_called.wait(60)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
     threading.Thread(target=press_ctrl_c).start()
     with pytest.raises(KeyboardInterrupt):
         stream.encode(held_up)
