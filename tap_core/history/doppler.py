@@ -8,8 +8,6 @@ from tap_core.arrays import Complex, Floats
 from tap_core.simd.jit import inner, kernel
 
 _RAY_ITERATIONS = 8
-_SHORT_SPAN = 10
-"""Over no more snapshots than this, the coarser grid of Doppler shifts predicts as well."""
 _NOISE_MARGIN = 1.5
 """One ray gives so few samples that its spectrum would follow the noise, were that not overstated."""
 _UNUSUAL_SHARE = 0.05
@@ -19,7 +17,7 @@ _UNUSUAL_SHARE = 0.05
 @lru_cache(maxsize=64)
 def doppler_grid(count: int, ahead: float) -> tuple[Floats, Complex]:
     """Cosines and sines [2, lag, Doppler] of a window's waves a, and their values `ahead` of its newest snapshot."""
-    grid = 256 if ahead and count + ahead > _SHORT_SPAN else 128
+    grid = 256 if ahead else 128
     angles = 2 * np.pi * (np.arange(grid) / grid - 0.5)
     lags = np.outer(np.arange(count), angles)
     return np.stack([np.cos(lags), np.sin(lags)]), np.exp(1j * angles * (count - 1 + ahead))
@@ -45,9 +43,9 @@ def refine_spectrum(powers: Floats, covariance: Complex, noise: float, waves: Fl
     wanted, modelled = np.empty(grid), np.empty(grid)
     for _ in range(iterations):
         _model(powers, noise, waves, inverse)
-        _invert_toeplitz(inverse, half[0])
-        _multiply(inverse, covariance, half, False)
-        _multiply(half, inverse, whole, True)
+        _invert(inverse)
+        _multiply(inverse, covariance, half)
+        _multiply(half, inverse, whole)
         _quadratic_forms(whole, waves, wanted)
         _quadratic_forms(inverse, waves, modelled)
         for doppler in range(grid):
@@ -60,7 +58,7 @@ def wiener_weights(powers: Floats, noise: float, waves: Floats, later: Complex) 
     count = waves.shape[1]
     inverse, cross = np.empty((count, count), np.complex128), np.zeros(count, np.complex128)
     _model(powers, noise, waves, inverse)
-    _invert_toeplitz(inverse, np.empty(count, np.complex128))
+    _invert(inverse)
     for time in range(count):
         for doppler in range(len(powers)):
             cross[time] += powers[doppler] * later[doppler] * complex(waves[0, time, doppler], -waves[1, time, doppler])
@@ -124,45 +122,37 @@ def _model(powers: Floats, noise: float, waves: Floats, model: Complex) -> None:
 
 @inner
 def _quadratic_forms(matrix: Complex, waves: Floats, forms: Floats) -> None:
-    """aᴴ·M·a for each Doppler, from the sums of Hermitian M's lower diagonals."""
+    """aᴴ·M·a for each Doppler, from the sums of Hermitian M's diagonals."""
     for doppler in range(len(forms)):
         forms[doppler] = 0
     for lag in range(len(matrix)):
         diagonal = 0j
         for time in range(len(matrix) - lag):
-            diagonal += matrix[time + lag, time] * (2.0 if lag else 1.0)
+            diagonal += matrix[time + lag, time] + (matrix[time, time + lag].conjugate() if lag else 0)
         for doppler in range(len(forms)):
             forms[doppler] += diagonal.real * waves[0, lag, doppler] + diagonal.imag * waves[1, lag, doppler]
 
 
 @inner
-def _multiply(a: Complex, b: Complex, product: Complex, lower_only: bool) -> None:
-    """`b` is Hermitian."""
+def _multiply(a: Complex, b: Complex, product: Complex) -> None:
     for row in range(len(a)):
-        for col in range(row + 1 if lower_only else len(a)):
+        for col in range(len(a)):
             value = 0j
             for each in range(len(a)):
-                value += a[row, each] * b[col, each].conjugate()
+                value += a[row, each] * b[each, col]
             product[row, col] = value
 
 
 @inner
-def _invert_toeplitz(matrix: Complex, taps: Complex) -> None:
-    """In place, if positive definite: Levinson's recursion finds the whitening `taps`, and Trench's the inverse."""
-    size, error = len(matrix), matrix[0, 0].real
-    taps[0] = 1
-    for order in range(1, size):
-        overlap, taps[order] = 0j, 0
-        for lag in range(order):
-            overlap += matrix[order, lag] * taps[lag]
-        reflection = overlap * (-1 / error)
-        error *= 1 - reflection.real**2 - reflection.imag**2
-        for lag in range(order // 2 + 1):
-            low, high = taps[lag], taps[order - lag]
-            taps[lag], taps[order - lag] = low + reflection * high.conjugate(), high + reflection * low.conjugate()
-    for row in range(size):
-        for col in range(row + 1):
-            value = taps[row] * taps[col].conjugate() * (1 / error)
-            if col:
-                value += matrix[row - 1, col - 1] - taps[size - row].conjugate() * taps[size - col] * (1 / error)
-            matrix[col, row], matrix[row, col] = value.conjugate(), value
+def _invert(matrix: Complex) -> None:
+    """Gauss–Jordan in place. A positive definite matrix needs no pivoting."""
+    for pivot in range(len(matrix)):
+        scale = 1 / matrix[pivot, pivot].real
+        matrix[pivot, pivot] = 1
+        for col in range(len(matrix)):
+            matrix[pivot, col] *= scale
+        for row in range(len(matrix)):
+            if row != pivot:
+                factor, matrix[row, pivot] = matrix[row, pivot], 0
+                for col in range(len(matrix)):
+                    matrix[row, col] -= factor * matrix[pivot, col]

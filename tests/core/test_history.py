@@ -88,3 +88,14 @@ def test_a_fractional_horizon_is_claimed_only_under_a_doppler_bound(channels, km
         assert (unbounded.target_met, bounded.target_met) == (False, turns < 0.5)
         assert bytes(unbounded) == bytes(bounded)
         assert bounded.nmse_db > error - 1.5
+
+
+def test_a_window_helps_where_each_ray_stands_far_above_the_noise(channels):
+    """Such a ray's covariance over time is nearly singular."""
+    link = Link(1620, 60e3, rows=8, cols=8)
+    encoder, decoder = Encoder(link, target_nmse_db=-40), Decoder(link)
+    for ue in range(12):
+        h = channels.traced(link, ue, 8)
+        window = channels.noisy(h, 0, ue)
+        one, eight = (quality.nmse_db(h[-1], decoder.decode(encoder.encode(window[-count:]))) for count in (1, 8))
+        assert eight < one - 2 or one < -35
