@@ -21,7 +21,7 @@ _FORMAT_1_REPORT = bytes.fromhex("a9dbd733a0aefae0")
 
 
 def warm_up(encoder: bool = True) -> None:
-    """The first call on a machine compiles for about a minute. With `encoder=False`, only what a BS needs is loaded."""
+    """The first call on a machine compiles for minutes. With `encoder=False`, only what a BS needs is loaded."""
     Decoder(_LINK, report_format=1).decode(_FORMAT_1_REPORT)
     decoder = Decoder(_LINK)
     for payload in _extended_reports():
@@ -34,6 +34,8 @@ def warm_up(encoder: bool = True) -> None:
     Encoder(_LINK, method="taps").encode(window, noise_var=0.1, ahead=1)
     Encoder(_LINK, target_nmse_db=-40).encode(window + 2, noise_var=1)
     Encoder(_LINK, method="paper").encode(window)
+    two_paths = window[..., :2] @ np.exp(np.outer([0.3j, 1j], _LINK.indices))
+    Encoder(_LINK, method="taps").encode(two_paths, noise_var=0)
     tracker = Encoder(_LINK, layers=2, track=True, max_bits=64)
     for _ in range(2):
         tracker.encode(window, noise_var=0)

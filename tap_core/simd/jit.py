@@ -61,7 +61,7 @@ def _compile(function: Function, **options: bool | str) -> Function:
 
 @cache
 def _warn_of_no_cache() -> None:
-    problem = "tap-csi has no writable folder for its kernels, so each process compiles them for a minute"
+    problem = "tap-csi has no writable folder for its kernels, so each process compiles them for minutes"
     warnings.warn(f"{problem}: set NUMBA_CACHE_DIR to one", RuntimeWarning, stacklevel=2)
 
 
