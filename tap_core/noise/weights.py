@@ -18,6 +18,8 @@ _POOLED_SAMPLES = 32
 _MOST_LOUD_DIRECTIONS = 1 / 8
 """As a share of the ports, or one for each UE antenna. With more, a ray's gain could not be told from the rest."""
 _LEAST_SITES = 4
+_STRAY_PATH = 5
+"""Among the quiet delays, one with this many times their median holds a path."""
 _EVEN, _MANY_TONES = 6, 1 / 12
 """Noise in one direction differs by less than this factor over half the delays, and covers this share of the tones."""
 _ALONG = 0.25
@@ -58,8 +60,10 @@ def across_antennas(link: Link, h: Complex) -> tuple[Weights, float]:
     weighted down, since each has gains of its own.
     """
     spectra = over_delays(link, h.reshape(-1, link.subcarriers)).reshape(link.rx, link.ports, -1)
-    nearby = scipy.ndimage.uniform_filter1d((abs(spectra) ** 2).mean(axis=(0, 1)), bin_count(link) // 8, mode="wrap")
+    profile = (abs(spectra) ** 2).mean(axis=(0, 1))
+    nearby = scipy.ndimage.uniform_filter1d(profile, bin_count(link) // 8, mode="wrap")
     is_quiet = nearby <= np.median(nearby)
+    is_quiet &= profile <= _STRAY_PATH * np.median(profile[is_quiet])
     quiet = spectra[..., is_quiet].swapaxes(0, 1).reshape(link.ports, -1)
     powers, directions = np.linalg.eigh(quiet @ quiet.conj().T / quiet.shape[1])
     most = max(math.ceil(_MOST_LOUD_DIRECTIONS * link.ports), min(link.rx, link.ports // 2))

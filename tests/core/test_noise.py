@@ -218,3 +218,12 @@ def test_at_minus_10_db_a_longer_window_is_no_worse(channels, link):
     # One snapshot of a lone ray is sometimes lucky, so single cases say little.
     assert np.mean(np.diff(errors) > 1) < 0.1
     assert np.diff(np.mean(errors, axis=0)).max() < -1
+
+
+def test_paths_in_every_part_of_the_period_are_not_taken_for_an_interferer(channels):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        delays_s, angles = rng.uniform(0, NR.period_s, 24).repeat(4), rng.normal(0, 0.05, (2, 96))
+        gains = channels.gaussian(rng, 96, 2, 2) * np.exp(-2 * delays_s / NR.period_s)[:, None, None]
+        h = unit(channels.waves(NR, delays_s, *angles, gains)[None])
+        assert send(NR, h + noise("white", h.shape, 20, seed), h[0], target_nmse_db=-40)[1] < -29
