@@ -19,7 +19,6 @@ import scipy.fft
 from tap_core import Decoder, Encoder, TrackingError, paper, precoding, quality, warm_up
 from tap_core.link.profiles import PROFILES
 from tap_core.paths import PathSet
-from tap_lab.baselines.codebooks import EnhancedType2
 
 TRACED, MODELLED = ("rt_uma", "rt_umi", "rt_inf", "rt_inh"), ("cdl_a", "cdl_c", "tr38901_uma")
 STEP_S = 5e-3
@@ -80,31 +79,6 @@ class Bench:
         tracker = Encoder(link, track=True)
         tracked = np.mean([tracker.encode(each[None]).bits for each in h][1:])
         return theirs, *(Encoder(link, effort=effort).encode(h[:1]).bits for effort in ("fast", "best")), tracked
-
-    def beams(self):
-        """One layer on `nr`: received power against perfect CSI in dB / SGCS on subbands of 16 resource blocks.
-
-        eType II gets the subband size that suits each UE best, and TAP at most the same bits, or half of them.
-        """
-        link, rows = PROFILES["nr"], []
-        for combination in (1, 4, 6):
-            figures = []
-            for h in self.channels(link, 1):
-                rivals = (EnhancedType2(link, combination=combination, r=r) for r in (1, 2))
-                reports = ((rival, rival.encode(h)) for rival in rivals)
-                theirs, bits = max((self._beam_quality(h[0], rival.decode(pmi)), pmi.bits) for rival, pmi in reports)
-                budgets = (8 * max(int(bits * share / 8), 4) for share in (1, 0.5))
-                ours = (Encoder(link, layers=1, max_bits=budget, effort="best").encode(h) for budget in budgets)
-                figures.append([(bits, 0), theirs, *(self._beam_quality(h[0], Decoder(link).decode(r)) for r in ours)])
-            (bits, _), *means = np.mean(figures, axis=0)
-            rows.append((combination, f"{bits:.0f}", *(f"{power:.2f} / {sgcs:.3f}" for power, sgcs in means)))
-        table(("paramCombination", "Its bits", "eType II", "TAP, same bits", "TAP, half the bits"), rows)
-
-    @staticmethod
-    def _beam_quality(h, rows):
-        by_subband = precoding.svd(rows, normalisation="layer", subband=16)
-        power = quality.received_power(h, precoding.Precoder(rows.conj()))
-        return 10 * np.log10(power), quality.sgcs(h, by_subband).mean()
 
     def speed(self):
         """Eight snapshots at 20 dB SNR and a target of −20 dB; the median of the last seven for each UE."""
@@ -196,7 +170,7 @@ class Bench:
 
 
 def main():
-    sections = ["bits", "beams", "speed", "loss", "window", "prediction"]
+    sections = ["bits", "speed", "loss", "window", "prediction"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("sections", nargs="*", default=sections, help=", ".join(sections))
