@@ -9,7 +9,10 @@ from tap_core.errors import TapError, TrackingError
 from tap_core.format.report import Report
 from tap_core.format.taps import Taps
 from tap_core.link import Link
+from tap_core.simd.compiling import show_progress
 from tap_core.warmup import warm_up
+
+show_progress()
 
 __all__ = [
     "Batch",

@@ -10,10 +10,11 @@ from tap_core.format.scene import KEY, MAX_RAYS, PLAIN, UPDATE, freeze, thaw
 from tap_core.link import Link
 from tap_core.noise.floor import may_be_coloured
 from tap_core.noise.over_delay import has_profile
-from tap_core.rays.encode import encode_rays
+from tap_core.rays.encode import fit_snapshot, report_fit
 from tap_core.rays.found import FoundRays
 from tap_core.rays.noise import MATERIAL, USUAL_ERROR
 from tap_core.rays.request import FIT, NOISE, REPORT, Outcome, Request
+from tap_core.simd.compiling import compiling_alongside
 from tap_core.simd.power import frozen_rows
 
 _CROWD_TAPS, _BINS_A_CROWDED_TAP = 48, 8
@@ -129,4 +130,14 @@ def request_for(job: Job) -> Request:
 def _run(space: Workspace, request: Request, job: Job, snapshot: Snapshot) -> Outcome:
     h, power, noise, noise_at_paths = snapshot
     levels = power, -1.0 if noise is None else noise, noise_at_paths, job.noise_hint
-    return Outcome._make(encode_rays(*space.tools, request, job.proposals, frozen_rows(h), *levels))
+    view, intake, config, scratches, coder = space.tools
+    to_fit = view, intake, config, scratches, request, job.proposals, frozen_rows(h), *levels
+    if fit_snapshot.overloads:  # type: ignore[attr-defined]
+        fit = Outcome._make(fit_snapshot(*to_fit))
+    else:
+        with compiling_alongside(report_fit, view, config, scratches, coder, 0.0, 0.0, 0):
+            fit = Outcome._make(fit_snapshot(*to_fit))
+    if request.stage != REPORT:
+        return fit
+    report = report_fit(view, config, scratches, coder, fit.step, fit.error, request.search.polishes)
+    return Outcome._make((*report, fit.doubts_noise))

@@ -10,7 +10,7 @@ from tap_core.format.gains import Habits
 from tap_core.format.payload import read_scene, taps_of
 from tap_core.format.rebuild import rebuild_tiles
 from tap_core.format.scene import PLAIN, Scene
-from tap_core.rays.encode import encode_rays
+from tap_core.rays.encode import fit_snapshot, report_fit
 from tap_core.rays.request import Request
 from tap_core.rays.scratch import Scratch
 from tap_core.simd.jit import kernel
@@ -38,9 +38,11 @@ def encode_and_decode(
     (habits, scenes), (frequencies, period), proposals = parser, grid, np.zeros(0)
     for index in np.flatnonzero(powers):
         h, power, noise, hint = snapshots[index], powers[index], noises[index], hints[index]
-        outcome = encode_rays(view, intake, config, scratches, coder, request, proposals, h, power, noise, 0.0, hint)
+        fit = fit_snapshot(view, intake, config, scratches, request, proposals, h, power, noise, 0.0, hint)
+        outcome = report_fit(view, config, scratches, coder, fit[6], fit[2], request.search.polishes)
         for field, value in enumerate(np.array(outcome)):
             outcomes[index, field] = value
+        outcomes[index, -1] = fit[8]
         if outcome[0]:
             read_scene(Coder(coder.state, coder.data[: outcome[0]]), config, habits, scenes, PLAIN, 0, True)
             delays, amplitudes = taps_of(config, scenes)

@@ -1,4 +1,4 @@
-"""One snapshot in, one report of rays out, in a single call that holds no GIL."""
+"""One snapshot in, one report of rays out, in two calls that hold no GIL: the fit, and its report."""
 
 import math
 
@@ -33,12 +33,11 @@ _NOISE_TOLERANCE = 0.04
 
 
 @kernel
-def encode_rays(
+def fit_snapshot(
     view: View,
     intake: Intake,
     config: Config,
     scratches: Items[Scratch],
-    coder: Coder,
     request: Request,
     proposals: Floats,
     h: Complex,
@@ -47,12 +46,11 @@ def encode_rays(
     noise_at_paths: float,
     hint: float,
 ) -> tuple[int, int, float, float, float, float, float, bool, bool]:
-    """Write the report for h [antenna, subcarrier]. Gives an `Outcome`'s fields, which are quicker to return bare.
+    """Fit rays to h [antenna, subcarrier]. Gives an `Outcome`'s fields, which are quicker to return bare.
 
     `power` is mean|h|², and the noises are shares of it; `noise` is negative if it is to be estimated, and
     `hint` is then what the caller takes it for, or 0.
     An UPDATE starts from `scratch.memory`, and becomes a KEY if that no longer describes the channel.
-    Afterwards `scratch.memory` is what the BS makes of the report.
     """
     scratch = scratches[0]
     geometry, goal, fit = view.geometry, scratch.goal, scratch.fit
@@ -92,11 +90,21 @@ def encode_rays(
         step, residual = fit_rays(view, scratch, proposals, residual)
     error = fit_error(geometry, scratch, residual)
     doubts = noise < 0 and doubts_noise(view, scratch, hint, goal.target or error)
-    if stage == FIT:
-        return 0, fit.tap_count, residual, goal.noise, goal.noise_std, 0.0, step, error > aim_of(goal), doubts
+    goal.max_bits, goal.norm = request.max_bits, norm
+    return 0, fit.tap_count, residual, goal.noise, goal.noise_std, 0.0, step, error > aim_of(goal), doubts
 
-    goal.max_bits = request.max_bits
-    _report(view, config, scratch, coder, norm, step, residual, request.search.polishes)
+
+@kernel
+def report_fit(
+    view: View, config: Config, scratches: Items[Scratch], coder: Coder, step: float, residual: float, polishes: int
+) -> tuple[int, int, float, float, float, float, float, bool]:
+    """Write the report of the fit that gave this step and residual. Gives an `Outcome`'s fields but the last.
+
+    Afterwards `scratch.memory` is what the BS makes of the report.
+    """
+    scratch = scratches[0]
+    geometry, goal, fit = view.geometry, scratch.goal, scratch.fit
+    _search(view, config, scratch, coder, goal.norm, step, residual, polishes)
     if goal.length:
         code_scene(coder, config, scratch.habits, scratch.chosen, True)
         finish(coder)
@@ -104,7 +112,7 @@ def encode_rays(
         correct(config, scratch.memory)
     absorbed = absorbed_by(goal, parameter_count(geometry, fit.tap_count, fit.ray_count))
     error, short = max(goal.error - goal.scale_margin, 0.0), _needs_remainder(geometry, scratch, absorbed)
-    return goal.length, scratch.memory.tap_count, error, goal.noise, goal.noise_std, absorbed, goal.step, short, doubts
+    return goal.length, scratch.memory.tap_count, error, goal.noise, goal.noise_std, absorbed, goal.step, short
 
 
 @inner
@@ -119,7 +127,7 @@ def _set_goal(goal: Goal, request: Request) -> None:
 
 
 @inner
-def _report(
+def _search(
     view: View, config: Config, scratch: Scratch, coder: Coder, norm: float, step: float, residual: float, polishes: int
 ) -> None:
     """Search the fit's step, and then that of whatever variations of it the effort and the budget call for."""

@@ -14,7 +14,7 @@ from tap_core.rays.pursuit import choose_step, grow, list_profile, list_proposal
 from tap_core.rays.refine import OVER_RELAXATION, sweep
 from tap_core.rays.scratch import Scratch
 from tap_core.rays.tracking import resume
-from tap_core.simd.jit import inline, inner, spliced
+from tap_core.simd.jit import inline, inner
 
 _ROOM_TO_ROUND = 0.85
 """A fit is done when its error is under this share of the aim."""
@@ -120,7 +120,7 @@ def fit_to_the_noise(
     return _settle(view, scratch, int(fit.ray_count < rays), 1.0)
 
 
-@spliced
+@inner
 def polish(view: View, scratch: Scratch, price_factor: float) -> tuple[float, float]:
     """Add more rays than pay, refine well, and keep those that still pay at `price_factor` times the price."""
     geometry, goal, fit = view.geometry, scratch.goal, scratch.fit

@@ -32,6 +32,7 @@ class Goal(Record):
     noise_std: float  # the standard deviation of that estimate
     gain_noise: float  # the noise in one complex gain
     noise_on_tap: float  # `noise_peak` at a tap that exists
+    norm: float  # what scales the gains of the fit to those of a report
     # What came of it.
     error: float  # the estimated NMSE
     scale_margin: float  # how much of it was allowed for rounding the scale, and not needed

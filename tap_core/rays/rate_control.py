@@ -13,7 +13,7 @@ from tap_core.rays.goal import FINEST, PRICE, Goal, aim_of, clean_error, paramet
 from tap_core.rays.quantise import quantise
 from tap_core.rays.rdoq import optimise_symbols
 from tap_core.rays.scratch import Scratch
-from tap_core.simd.jit import inner, spliced
+from tap_core.simd.jit import inner
 
 _MOST_TRIALS = 24
 _FORMULA_SHARE = 0.4
@@ -28,7 +28,7 @@ _UPKEEP_BITS = -0.7
 """Under a budget, a ray that tracking holds is worth more to later reports than it costs them."""
 
 
-@spliced
+@inner
 def search_step(
     view: View, config: Config, scratch: Scratch, coder: Coder, norm: float, step: float, fit_error: float
 ) -> bool:
@@ -75,7 +75,7 @@ def search_step(
     return improved
 
 
-@spliced
+@inner
 def _optimise(view: View, config: Config, scratch: Scratch, coder: Coder, norm: float, step: float) -> bool:
     """Try steps around this one with their symbols optimised, and give whether any beat `scratch.chosen`."""
     goal, ledger, improved = scratch.goal, scratch.ledger, False
@@ -126,7 +126,7 @@ def _round(view: View, config: Config, scratch: Scratch, norm: float, step: floa
     return step
 
 
-@spliced
+@inner
 def _write(view: View, config: Config, scratch: Scratch, coder: Coder, norm: float, step: float) -> tuple[float, float]:
     """Write the draft. Gives its error and its scale margin."""
     draft, trial = scratch.draft, scratch.trial

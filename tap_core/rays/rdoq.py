@@ -28,7 +28,7 @@ from tap_core.rays.quantise import (
     want,
 )
 from tap_core.rays.scratch import Ledger, Scratch
-from tap_core.simd.jit import inline, inner, spliced
+from tap_core.simd.jit import inline, inner
 from tap_core.simd.lanes import load, store
 
 _PASSES, _LAST_RESORTS = 2, 3
@@ -40,7 +40,7 @@ _DROP, _AFRESH, _CALM, _STILL, _U, _V, _DOPPLER, _TURN, _GAINS = 0, 1, 2, 3, 4, 
 """The changes to a ray. From `_U` on they go down and up in turn, and from `_GAINS` on each branch has four."""
 
 
-@spliced
+@inner
 def optimise_symbols(view: View, config: Config, scratch: Scratch, coder: Coder) -> None:
     """Improve `scratch.draft` and `scratch.trial`, as `quantise` left them, on the terms in `scratch.ledger`."""
     fit, rounding, ledger = scratch.trial, scratch.rounding, scratch.ledger
@@ -56,7 +56,7 @@ def optimise_symbols(view: View, config: Config, scratch: Scratch, coder: Coder)
     arrange(fit, rounding, scratch.draft)
 
 
-@spliced
+@inner
 def _improve_ray(view: View, config: Config, scratch: Scratch, coder: Coder, place: int) -> None:
     """Try each change to a ray and, if it is its tap's strongest, to the delay."""
     fit, rounding, ledger, scene = scratch.trial, scratch.rounding, scratch.ledger, scratch.draft
@@ -194,7 +194,7 @@ def _beside(angle: int, points: int, direction: int) -> int:
     return angle_at((angle_index(angle, points) + direction) % points, points)
 
 
-@spliced
+@inner
 def _pays(view: View, config: Config, scratch: Scratch, coder: Coder, index: int, saving: float, upkeep: float) -> bool:
     """Whether the ray's symbols, as they now are, lower the cost. If so, the trial fit and the ledger take them."""
     geometry, fit, rounding, ledger = view.geometry, scratch.trial, scratch.rounding, scratch.ledger

@@ -8,60 +8,60 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from tap_core.simd.linking import PART, WHOLE
 from tap_core.simd.sources import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Everything but the promises of no NaN and no infinity, which would defeat the input checks.
 _FAST_MATH = {"afn", "arcp", "contract", "nsz", "reassoc"}
+INNER = {"pipeline_class": PART, "_nrt": False, "no_cpython_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls."""
-    return _compile(function)
+    return _cached(function)
 
 
 def refusing(function: Function) -> Function:
     """Like `kernel`, for one that raises. It cannot allocate: Numba leaks every array that such a kernel holds."""
-    return _compile(function, _nrt=False)
+    return _cached(function, _nrt=False)
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only kernels call. It cannot allocate, and so counts no references."""
-    return _compile(function, _nrt=False, no_cpython_wrapper=True)
+    return cast(Function, _compile(function, **INNER))
 
 
 def inline(function: Function) -> Function:
     """Like `inner`, for a few lines that must melt into their caller's loop."""
-    return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
+    return cast(Function, _compile(function, **INNER, forceinline=True))
 
 
-def spliced(function: Function) -> Function:
-    """Like `inner`, for a step with one or two callers and large callees, which each compilation optimises again."""
-    return _compile(function, inline="always")
+def _cached(function: Function, **options: Any) -> Function:
+    # Numba would keep a cached kernel after a change to one that it calls in another file. This names the cache file.
+    digest = source_digest(function.__module__, Path(function.__code__.co_filename))
+    function.__qualname__ += f"_{digest.hex()[:12]}"
+    compiled = _compile(function, pipeline_class=WHOLE, **options)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        _warn_of_no_cache()
+    return cast(Function, compiled)
 
 
-def _compile(function: Function, **options: bool | str) -> Function:
+def _compile(function: Function, **options: Any) -> Any:
     jit: Any = numba.njit
     compiled = jit(function, nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True, **options)
     # Numba would compile a callee again for each constant, and each width of integer, that it is passed.
     resolve = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: resolve(tuple(map(_general, kinds)), named)
-    try:
-        compiled.enable_caching()
-    except RuntimeError:
-        _warn_of_no_cache()
-    else:
-        # It would also keep a cached kernel after a change to one that it calls in another file.
-        # The version is checked before the rest of the index is unpickled, which an older source could break.
-        index = compiled._cache._cache_file
-        index._version = index._version, source_digest(function.__module__, Path(function.__code__.co_filename))
-    return cast(Function, compiled)
+    return compiled
 
 
 @cache
 def _warn_of_no_cache() -> None:
-    problem = "tap-csi has no writable folder for its kernels, so each process compiles them for minutes"
+    problem = "tap-csi has no writable folder for its kernels, so each process compiles them for a minute"
     warnings.warn(f"{problem}: set NUMBA_CACHE_DIR to one", RuntimeWarning, stacklevel=2)
 
 

@@ -17,6 +17,7 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from tap_core.arrays import Floats
+from tap_core.simd.jit import INNER
 
 WIDTH = 16
 CACHE_LINE = 64
@@ -118,7 +119,7 @@ def _overload(symbol: Any, operation: Any) -> None:
     def choose(a: Any, b: Any) -> Any:
         return (lambda a, b: operation(a, b)) if isinstance(a, _Vector) else None
 
-    _extend.overload(symbol, jit_options={"forceinline": True}, strict=False)(choose)
+    _extend.overload(symbol, jit_options=INNER | {"forceinline": True}, strict=False)(choose)
 
 
 for _symbols, _implementation in (
