@@ -13,7 +13,8 @@ def main(argv: list[str]) -> int:
     )
     parser.add_argument("file", type=Path, help="a .tap file")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="a .npy, .npz or .mat file")
+    parser.add_argument("--workers", type=int, metavar="N", help="the cores to use (default: all)")
     arguments = parser.parse_args(argv)
     with long_job() as progress:
-        decode_file(arguments.file, arguments.output, progress=progress)
+        decode_file(arguments.file, arguments.output, workers=arguments.workers, progress=progress)
     return 0

@@ -22,7 +22,7 @@ def main(argv: list[str]) -> int:
     flag("--effort", choices=("fast", "best"), default="fast")
     flag("--track", action="store_true", help="let each report build on the one before")
     flag("--denoise", action="store_true", help="aim at the clean channel, not at the file's own noisy values")
-    flag("--workers", type=int, metavar="N", help="threads (default: one for each core)")
+    flag("--workers", type=int, metavar="N", help="the cores to use (default: all)")
     arguments = parser.parse_args(argv)
     options = {name: getattr(arguments, name) for name in _OPTIONS}
     with long_job() as progress:

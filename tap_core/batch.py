@@ -1,15 +1,14 @@
 """Feedback for many links in one call, on every core."""
 
-import itertools
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tap_core.arrays import Floats, Ints, as_array
+from tap_core.arrays import Complex, Floats, Ints, as_array
 from tap_core.decoder import Decoder
 from tap_core.encoder import Encoder
 from tap_core.encoding.job import Coded
@@ -18,11 +17,21 @@ from tap_core.encoding.many_calibrated import code_many_calibrated
 from tap_core.encoding.measured import FirstDelays, broadcast_mask
 from tap_core.errors import TapError
 from tap_core.link import Link
-from tap_core.simd.threads import share, worker_count
+from tap_core.workers.blas import one_blas_thread
+from tap_core.workers.line import Parcel
+from tap_core.workers.portable import Portable
+from tap_core.workers.spread import Task, spread
+from tap_core.workers.threads import share, worker_count
 
 Index = tuple[int, ...]
+Ends = tuple[Encoder, Decoder]
+# Plain tuples, since named ones take several times as long to cross to a worker.
+Asked = tuple[float | None, float | None, ArrayLike | FirstDelays | None, Portable[Ends] | None]
+"""One link's `noise_var`, `data_noise_var` and `measured`, and its ends if it is tracked."""
+Outcome = tuple[int, float, str, int, tuple[float, ...], Portable[Ends] | None]
+"""One link's bits, NMSE, status, layers and SINRs, and its ends if it is tracked."""
 
-_CHUNKS_A_WORKER, _LARGEST_CHUNK = 8, 64
+_SMALLEST_CHUNKS_A_THREAD, _LARGEST_CHUNK = 24, 64
 
 
 class Feedback(NamedTuple):
@@ -43,16 +52,6 @@ class Feedback(NamedTuple):
     """With `layers="auto"`, each layer's SINR [..., layer], and −inf beyond a report's rank."""
 
 
-class _Asked(NamedTuple):
-    """What one call asks of one link."""
-
-    noise_var: float | None
-    data_noise_var: float | None
-    ahead: float
-    measured: ArrayLike | FirstDelays | None
-    later: Floats
-
-
 class Batch:
     """Both ends of many links that share one `Link`. `options` are those of `Encoder`.
 
@@ -61,11 +60,11 @@ class Batch:
 
     def __init__(self, link: Link, *, workers: int | None = None, **options: Any) -> None:
         self.link = link
-        self._workers = worker_count(workers)
+        self._workers, self._threads = workers, worker_count(workers)
         self._options = options
         self._probe = Encoder(link, **options)
         self.horizon = self._probe.options.horizon
-        self._tracked: dict[Index, tuple[Encoder, Decoder]] = {}
+        self._tracked: dict[Index, Portable[Ends]] = {}
 
     def reset(self) -> None:
         """Forget what tracking has learned."""
@@ -114,27 +113,38 @@ class Batch:
         sinr_db = np.full((*links, shape[-3]), -np.inf) if options.chooses_rank else None
         result = Feedback(h_hat, bits, np.zeros(links), np.full(links, "ok", "U6"), {}, layers, sinr_db)
 
-        def work(indices: Iterator[Index]) -> None:
-            shared = self._new_ends()
-            for index in indices:
-                ends = self._tracked_ends(index) if self._options.get("track") else shared
-                own, of_data = (None if values is None else float(values[index]) for values in (noise, data_noise))
-                asked = _Asked(own, of_data, ahead, measured if masks is None else masks[index], laters)
-                self._feed_back_one(ends, source[index], asked, result, index)
-
-        def work_in_chunks(starts: Iterator[int]) -> None:
-            for start in starts:
-                rest = self._feed_back_many(source, noise, result, slice(start, start + chunk))
-                work(tuple(map(int, np.unravel_index(start + place, links))) for place in rest)
-
-        count = math.prod(links)
         whole_snapshots = source.shape[-4] == 1 and measured is None and not laters.ndim
+        rest: Sequence[int] = range(math.prod(links))
         if whole_snapshots and suits(options) and _is_plain(h_hat) and _is_plain(source):
-            chunk = min(count // (_CHUNKS_A_WORKER * self._workers) + 1, _LARGEST_CHUNK)
-            share(work_in_chunks, iter(range(0, count, chunk)), min(self._workers, count))
-        else:
-            share(work, itertools.product(*map(range, links)), min(self._workers, count))
+            rest = self._feed_back_plain(source, noise, result)
+
+        def parcel(place: int) -> Parcel:
+            index = _index(rest[place], links)
+            own, of_data = (None if values is None else float(values[index]) for values in (noise, data_noise))
+            # A link's ends are put back with its result, so one that an interrupt catches starts afresh.
+            ends = (self._tracked.pop(index, None) or self._new_ends()) if options.track else None
+            return source[index], (own, of_data, measured if masks is None else masks[index], ends)
+
+        def keep(place: int, rebuilt: Complex, outcome: Outcome | str) -> None:
+            self._keep(result, _index(rest[place], links), rebuilt, outcome)
+
+        step = _RoundTrip((self._probe, Decoder(self.link)), float(ahead), laters, shape[-3])
+        step_bytes = blank.nbytes + math.prod(shape[len(links) :]) * np.dtype(np.complex64).itemsize
+        spread(Task(len(rest), parcel, step, keep, step_bytes), self._workers)
         return result._replace(h_hat=like(h_hat, windows)) if out is None else result
+
+    def _feed_back_plain(self, source: Any, noise: Floats | None, into: Feedback) -> list[int]:
+        """Many links at a time, which needs no processes. Gives the places of those that are left."""
+        rest = list[int]()
+
+        def work(chunks: Iterator[slice]) -> None:
+            for chunk in chunks:
+                rest.extend([chunk.start + place for place in self._feed_back_many(source, noise, into, chunk)])
+
+        chunks = [*_shrinking_chunks(into.bits.size, self._threads)]
+        with one_blas_thread():
+            share(work, iter(chunks), min(self._threads, len(chunks)))
+        return rest
 
     def _feed_back_many(self, source: Any, noise: Floats | None, into: Feedback, chunk: slice) -> list[int]:
         """Gives the places in the chunk that need more than rays, or have a fault."""
@@ -152,41 +162,56 @@ class Batch:
         )
         return [int(place) for place in np.flatnonzero(~final)]
 
-    def _feed_back_one(
-        self,
-        ends: tuple[Encoder, Decoder],
-        window: Any,
-        asked: _Asked,
-        into: Feedback,
-        index: Index,
-    ) -> None:
-        encoder, decoder = ends
-        try:
-            report = encoder.encode(
-                window, asked.noise_var, asked.ahead, measured=asked.measured, data_noise_var=asked.data_noise_var
-            )
-            taps = decoder.read(report)
-            for time, later in np.ndenumerate(asked.later):
-                into.h_hat[index + time] = taps.at(float(later)).rows(into.h_hat.shape[-3])
-        except TapError as error:
-            into.h_hat[index], into.status[index], into.errors[index] = 0, "failed", str(error)
-            self._tracked.pop(index, None)
+    def _keep(self, into: Feedback, index: Index, rebuilt: Complex, outcome: Outcome | str) -> None:
+        into.h_hat[index] = rebuilt
+        if isinstance(outcome, str):
+            into.status[index], into.errors[index] = "failed", outcome
             return
-        into.bits[index], into.nmse_db[index], into.layers[index] = report.bits, report.nmse_db, report.layers
+        into.bits[index], into.nmse_db[index], into.status[index], into.layers[index], sinr_db, ends = outcome
         if into.sinr_db is not None:
-            into.sinr_db[index][: report.layers] = taps.sinr_db[: report.layers]
-        if report.taps == 0 and report.nmse_db < 0:  # Sending nothing is right only for a channel of zeros.
-            into.status[index] = "empty"
-        elif not report.target_met:
-            into.status[index] = "missed"
+            into.sinr_db[index][: len(sinr_db)] = sinr_db
+        if ends:
+            self._tracked[index] = ends
 
-    def _new_ends(self) -> tuple[Encoder, Decoder]:
-        return Encoder(self.link, **self._options), Decoder(self.link)
+    def _new_ends(self) -> Portable[Ends]:
+        return Portable((Encoder(self.link, **self._options), Decoder(self.link)), self.link)
 
-    def _tracked_ends(self, index: Index) -> tuple[Encoder, Decoder]:
-        if index not in self._tracked:
-            self._tracked[index] = self._new_ends()
-        return self._tracked[index]
+
+class _RoundTrip(NamedTuple):
+    """One link's way to the BS, which any thread or process can take."""
+
+    untracked: Ends
+    """They keep nothing, so they serve any number of links at once."""
+    ahead: float
+    laters: Floats
+    rows: int
+
+    def __call__(self, window: Complex, asked: Asked) -> tuple[Complex, Outcome | str]:
+        """The rebuilt channel and the outcome, or zero and the cause of a failure."""
+        noise_var, data_noise_var, measured, tracked = asked
+        encoder, decoder = tracked.open(self.untracked[0].link) if tracked else self.untracked
+        try:
+            report = encoder.encode(window, noise_var, self.ahead, measured=measured, data_noise_var=data_noise_var)
+            taps = decoder.read(report)
+            times = [taps.at(later).rows(self.rows) for later in self.laters.ravel().tolist()]
+        except TapError as error:
+            return np.zeros((), np.complex64), str(error)
+        is_empty = report.taps == 0 and report.nmse_db < 0  # Sending nothing is right only for a channel of zeros.
+        status = "empty" if is_empty else "ok" if report.target_met else "missed"
+        outcome = report.bits, report.nmse_db, status, report.layers, taps.sinr_db[: report.layers], tracked
+        return times[0] if len(times) == 1 else np.reshape(times, (-1, self.rows, *window.shape[-2:])), outcome
+
+
+def _shrinking_chunks(count: int, threads: int) -> Iterator[slice]:
+    """Few, since each holds the GIL for a while, and small at the end, so that the threads finish together."""
+    start, least = 0, count // (_SMALLEST_CHUNKS_A_THREAD * threads) + 1
+    while start < count:
+        size = min(max((count - start) // (2 * threads - 1), least), _LARGEST_CHUNK)
+        yield slice(start, start := start + size)
+
+
+def _index(place: int, links: Index) -> Index:
+    return (place,) if len(links) == 1 else tuple(map(int, np.unravel_index(place, links)))
 
 
 def to_numpy(array: Any) -> Any:

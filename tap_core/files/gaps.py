@@ -31,7 +31,7 @@ class Gaps:
 
     def __init__(self, packed: bytes, header: Header) -> None:
         self.packed, self._header = packed, header
-        shape = header.link.shape
+        self.shape = shape = header.link.shape
         tone_bytes, value_bytes = -(-shape[2] // 8), -(-math.prod(shape) // 8)
         if len(packed) not in (0, tone_bytes, tone_bytes + value_bytes):
             raise TapError("the file's record of missing values does not fit its link")

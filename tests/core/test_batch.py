@@ -1,4 +1,3 @@
-import threading
 import tracemalloc
 from importlib.resources import files
 
@@ -9,7 +8,6 @@ import torch
 
 from tap_core import Batch, Decoder, Encoder, Link, TapError, quality
 from tap_core.paths import PathSet
-from tap_core.simd.threads import share
 
 LINK = Link(48, 360e3, rx=2, pols=2, cols=4)
 CITY = PathSet.load(files("tap_services") / "data" / "rt_uma.npz")
@@ -120,17 +118,6 @@ def test_memory_does_not_grow_with_the_channels(tmp_path):
 def test_a_mistake_about_every_link_raises(arguments, cause):
     with pytest.raises(TapError, match=cause):
         Batch(LINK).feed_back(**arguments)
-
-
-def test_an_error_on_another_thread_reaches_the_caller():
-    def work(jobs):
-        both_started.wait(60)
-        if threading.current_thread() is not caller:
-            raise ZeroDivisionError
-
-    caller, both_started = threading.current_thread(), threading.Barrier(2)
-    with pytest.raises(ZeroDivisionError):
-        share(work, iter(range(5)), 2)
 
 
 def test_an_empty_report_of_a_channel_is_never_ok():

@@ -1,4 +1,4 @@
-"""Share work among threads. The codec holds no GIL, so threads are enough to use every core."""
+"""Sharing work among threads."""
 
 import os
 from collections import deque
@@ -30,8 +30,9 @@ def share(work: Callable[[Iterator[Job]], None], jobs: Iterator[Job], workers: i
     def work_or_cancel() -> None:
         try:
             work(jobs)
-        finally:
+        except BaseException:
             deque(jobs, maxlen=0)  # After an error or an interrupt, leave nothing for the others.
+            raise
 
     helpers = [_pool(os.getpid(), workers - 1).submit(work_or_cancel) for _ in range(workers - 1)]
     try:

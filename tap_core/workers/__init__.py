@@ -1,0 +1,1 @@
+"""Using every core: threads for work that holds no GIL, and worker processes for the rest."""
