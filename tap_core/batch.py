@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +16,14 @@ from tap_core.encoding.job import Coded
 from tap_core.encoding.many import code_many, suits
 from tap_core.encoding.many_calibrated import code_many_calibrated
 from tap_core.encoding.measured import FirstDelays, broadcast_mask
+from tap_core.encoding.options import non_negative
 from tap_core.errors import TapError
 from tap_core.link import Link
+from tap_core.simd.threads import share, worker_count
 from tap_core.workers.blas import one_blas_thread
 from tap_core.workers.line import Parcel
 from tap_core.workers.portable import Portable
 from tap_core.workers.spread import Task, spread
-from tap_core.workers.threads import share, worker_count
 
 Index = tuple[int, ...]
 Ends = tuple[Encoder, Decoder]
@@ -63,6 +65,7 @@ class Batch:
         self._workers, self._threads = workers, worker_count(workers)
         self._options = options
         self._probe = Encoder(link, **options)
+        self._checked_call: tuple[Any, ...] = ()
         self.horizon = self._probe.options.horizon
         self._tracked: dict[Index, Portable[Ends]] = {}
 
@@ -91,12 +94,11 @@ class Batch:
         if len(source.shape) < 5 or tuple(source.shape[-3:]) != self.link.shape:
             expected = ", ".join(map(str, self.link.shape))
             raise TapError(f"windows must have shape [link..., time, {expected}], not {tuple(source.shape)}")
-        # What would fail every link is the caller's mistake, and raises here.
-        common_noise = float(noise_var) if isinstance(noise_var, int | float) else None
         for_all = measured is None or isinstance(measured, FirstDelays)
         masks = None if for_all else broadcast_mask(to_numpy(measured), tuple(source.shape))
-        blank = np.zeros(source.shape[-4:], source.dtype)
-        self._probe.encode(blank, common_noise, ahead, measured=measured if for_all else None)
+        common_noise = float(noise_var) if isinstance(noise_var, int | float) else None
+        ahead, window_shape = non_negative("ahead", ahead), tuple(source.shape[-4:])
+        self._check(window_shape, source.dtype, common_noise, ahead, measured if for_all else None)
         options, laters = self._probe.options, _checked_laters(later, self.horizon)
         links = tuple(source.shape[:-4])
         noise = None if noise_var is None else _for_each_link("noise_var", noise_var, links)
@@ -128,13 +130,21 @@ class Batch:
         def keep(place: int, rebuilt: Complex, outcome: Outcome | str) -> None:
             self._keep(result, _index(rest[place], links), rebuilt, outcome)
 
-        step = _RoundTrip((self._probe, Decoder(self.link)), float(ahead), laters, shape[-3])
-        step_bytes = blank.nbytes + math.prod(shape[len(links) :]) * np.dtype(np.complex64).itemsize
+        step = _RoundTrip((self._probe, Decoder(self.link)), ahead, laters, shape[-3])
+        step_bytes = (math.prod(window_shape) + math.prod(shape[len(links) :])) * max(source.dtype.itemsize, 8)
         spread(Task(len(rest), parcel, step, keep, step_bytes), self._workers)
         return result._replace(h_hat=like(h_hat, windows)) if out is None else result
 
+    def _check(self, *call: Any) -> None:
+        """What would fail every link is the caller's mistake, and raises here."""
+        if call != self._checked_call:
+            shape, dtype, noise_var, ahead, measured = call
+            self._probe.encode(np.zeros(shape, dtype), noise_var, ahead, measured=measured)
+            self._checked_call = call
+
     def _feed_back_plain(self, source: Any, noise: Floats | None, into: Feedback) -> list[int]:
         """Many links at a time, which needs no processes. Gives the places of those that are left."""
+        _load_ray_coder()
         rest = list[int]()
 
         def work(chunks: Iterator[slice]) -> None:
@@ -200,6 +210,12 @@ class _RoundTrip(NamedTuple):
         status = "empty" if is_empty else "ok" if report.target_met else "missed"
         outcome = report.bits, report.nmse_db, status, report.layers, taps.sinr_db[: report.layers], tracked
         return times[0] if len(times) == 1 else np.reshape(times, (-1, self.rows, *window.shape[-2:])), outcome
+
+
+@cache
+def _load_ray_coder() -> None:
+    """The kernel for many links then calls the very code that `Encoder` does, not a copy that rounds differently."""
+    Encoder(link := Link(32, 1e6, cols=1)).encode(np.ones((1, *link.shape)), 0)
 
 
 def _shrinking_chunks(count: int, threads: int) -> Iterator[slice]:

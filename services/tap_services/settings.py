@@ -20,7 +20,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from tap_core import TapError
-from tap_core.workers.threads import worker_count
+from tap_core.simd.threads import worker_count
 
 MIB = 2**20
 UE_PORT, BS_PORT = 7101, 7102

@@ -19,6 +19,7 @@ from tap_core.codec import Codec
 from tap_core.encoding.inputs import MAX_WINDOW
 from tap_core.errors import TapError
 from tap_core.link import Link, whole_number
+from tap_core.simd.threads import worker_count
 
 _MAX_STEPS = 10**9
 
@@ -91,6 +92,7 @@ class CSIFeedback(Block):  # type: ignore[misc]
         h_hat = links.zeros_like(channel)
         bits = np.zeros(links.count, np.int64)
         errors: dict[Index, str] = {}
+        in_use, since = None, 0
         for time in range(channel.shape[5]):
             if (self._step % self._period if self._period else time) == 0:
                 self._newest = self._report(links, links.measure(channel, time), noise, data_noise, channel.shape[5])
@@ -98,8 +100,11 @@ class CSIFeedback(Block):  # type: ignore[misc]
                 errors |= self._newest.errors
             while len(self._reports) > 1 and self._reports[1][0] <= self._step:
                 self._reports.popleft()
-            links.place(self._reports[0][1], h_hat, time)
+            if in_use is not None and in_use is not self._reports[0][1]:
+                links.place(in_use, h_hat, slice(since, since := time))
+            in_use = self._reports[0][1]
             self._step += 1
+        links.place(self._reports[0][1], h_hat, slice(since, None))
         self._account(links, bits, errors)
         return like(h_hat, h)
 
@@ -131,7 +136,7 @@ class CSIFeedback(Block):  # type: ignore[misc]
             channels = result.h_hat
         for use, h_hat in zip(uses, channels, strict=True):
             rebuilt = invertible(links.link, h_hat, result.nmse_db, links.cells)
-            self._reports.append((self._step + use, links.on_every_tone(rebuilt)))
+            self._reports.append((self._step + use, rebuilt))
         return result
 
     def _account(self, links: ServingLinks, bits: Ints, errors: dict[Index, str]) -> None:
@@ -152,7 +157,8 @@ class CSIFeedback(Block):  # type: ignore[misc]
                 raise TapError(f"h has changed its shape to {shape}: call reset() before a new drop")
             self.reset()
         if self._links is None:
-            links = ServingLinks(shape, self._grid, self._array, self._serving)
+            threads = worker_count(self._options.get("workers"))
+            links = ServingLinks(shape, self._grid, self._array, self._serving, threads)
             link, options = agreed_link(links.link, self._link), self._options
             self._batch = (
                 CodecBatch(self._codec, link, links.count, **options) if self._codec else Batch(link, **options)

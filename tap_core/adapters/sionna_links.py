@@ -2,6 +2,7 @@
 
 import math
 import mmap
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,17 @@ from tap_core.batch import to_numpy
 from tap_core.errors import TapError
 from tap_core.link import MAX_PANELS, Link
 from tap_core.link.ports import COLUMN_BY_COLUMN, port_positions
+from tap_core.simd.threads import share
 
 AXES = "[batch, num_rx, num_rx_ant, num_tx, num_tx_ant, num_time_steps, fft_size]"
+
+_VALUES_A_THREAD, _VALUES_A_PART = 2**16, 2**18
 
 
 class ServingLinks:
     """The (batch, rx, tx) triples that report, listed in `where`."""
 
-    def __init__(self, shape: tuple[int, ...], grid: Any, array: Any, serving: Any) -> None:
+    def __init__(self, shape: tuple[int, ...], grid: Any, array: Any, serving: Any, threads: int = 1) -> None:
         batch, receivers, rx, transmitters, ports, _, tones = shape
         self.sizes = shape[:5] + shape[6:]
         self._pairs = (batch, receivers, transmitters)
@@ -27,6 +31,7 @@ class ServingLinks:
         self.cells = self.where[0] * transmitters + self.where[2]
 
         sizes, self._ports = _panels(array, ports)
+        self._threads = min(threads, self.count * rx * ports * tones // _VALUES_A_THREAD + 1)
         effective = np.asarray(grid.effective_subcarrier_ind)
         if tones not in (grid.fft_size, len(effective)):
             raise TapError(f"h has {tones} subcarriers but the resource grid {grid.fft_size}: its axes must be {AXES}")
@@ -39,13 +44,14 @@ class ServingLinks:
 
     def measure(self, h: Complex, time: int) -> Complex:
         """[link, rx, port, subcarrier] at one time."""
-        batch, receiver, transmitter = (axis[:, None, None] for axis in self.where)
-        measured: Complex = h[batch, receiver, np.arange(self.link.rx)[:, None], transmitter, self._ports, time]
-        return measured if self._tones is None else measured.take(self._tones, axis=-1)
+        measured = np.empty((self.count, *self.link.shape), h.dtype)
 
-    def on_every_tone(self, rebuilt: Complex) -> Complex:
-        """Rebuilt channels on all of `h`'s subcarriers."""
-        return rebuilt if self._tones is None else rebuilt.take(self._nearest_tones, axis=-1)
+        def copy(links: slice) -> None:
+            rows = h[self._rows(links, time)]
+            measured[links] = rows if self._tones is None else rows.take(self._tones, axis=-1)
+
+        self._in_parts(copy)
+        return measured
 
     def zeros_like(self, h: Complex) -> Complex:
         """Where few links report, most of it is never written. NumPy would ask for huge pages, and so clear it all."""
@@ -53,9 +59,14 @@ class ServingLinks:
             return np.zeros(h.shape, h.dtype)
         return np.frombuffer(mmap.mmap(-1, h.nbytes, access=mmap.ACCESS_COPY), h.dtype).reshape(h.shape)
 
-    def place(self, rebuilt: Complex, h_hat: Complex, time: int) -> None:
-        batch, receiver, transmitter = (axis[:, None, None] for axis in self.where)
-        h_hat[batch, receiver, np.arange(self.link.rx)[:, None], transmitter, self._ports, time] = rebuilt
+    def place(self, rebuilt: Complex, h_hat: Complex, times: slice) -> None:
+        """Write `rebuilt` [link, rx, port, subcarrier] on all of `h_hat`'s subcarriers, at these times."""
+
+        def copy(links: slice) -> None:
+            rows = rebuilt[links] if self._tones is None else rebuilt[links].take(self._nearest_tones, axis=-1)
+            h_hat[self._rows(links, times)] = rows[..., None, :]
+
+        self._in_parts(copy)
 
     def select(self, name: str, values: Any) -> Any:
         return self._for_each_pair(name, values)[self.where]
@@ -67,6 +78,20 @@ class ServingLinks:
             everywhere[...] = absent
         everywhere[self.where] = values
         return everywhere
+
+    def _rows(self, links: slice, times: int | slice) -> tuple[Any, ...]:
+        batch, receiver, transmitter = (axis[links, None, None] for axis in self.where)
+        return batch, receiver, np.arange(self.link.rx)[:, None], transmitter, self._ports, times
+
+    def _in_parts(self, copy: Callable[[slice], None]) -> None:
+        """Copies hold no GIL, and would otherwise leave all cores but one idle."""
+
+        def work(starts: Iterator[int]) -> None:
+            for start in starts:
+                copy(slice(start, start + size))
+
+        size = max(min(-(-self.count // self._threads), _VALUES_A_PART // math.prod(self.link.shape)), 1)
+        share(work, iter(range(0, self.count, size)), self._threads)
 
     def _for_each_pair(self, name: str, values: Any) -> Any:
         try:

@@ -1,6 +1,7 @@
 """Keeping a cell's channel invertible. Sionna's precoders factorise it whole, and one dependent row makes all NaN."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tap_core.arrays import Complex, Floats, Ints
 from tap_core.format.stand_ins import scatter, with_stand_ins
@@ -25,18 +26,27 @@ def invertible(link: Link, rebuilt: Complex, nmse_db: Floats, cells: Ints) -> Co
     middle = rebuilt[..., link.subcarriers // 2].astype(np.complex128)
     lengths = np.linalg.norm(middle, axis=-1, keepdims=True)
     units = middle / np.where(lengths > 0, lengths, 1)
-    for cell in np.unique(cells):
-        members = np.flatnonzero(cells == cell)
-        pivots = _pivots(units[members].reshape(-1, link.ports))
-        # Among more rows than ports, a scheduler chooses. Those must differ pair by pair, and within each UE.
-        dependent = np.append(pivots < _LEAST_PIVOT, _repeated(units[members])[len(pivots) :])
-        for place in np.flatnonzero(dependent):
-            member, row = members[place // link.rx], place % link.rx
+    order = np.argsort(cells, kind="stable")
+    _, firsts, sizes = np.unique(cells[order], return_index=True, return_counts=True)
+    for size in np.unique(sizes):
+        members = order[firsts[sizes == size, None] + np.arange(size)]
+        for cell, place in np.argwhere(_dependent(units[members])):
+            member, row = members[cell, place // link.rx], place % link.rx
             share = min(_LEAST_PIVOT, _SHARE_OF_ERROR * 10 ** (nmse_db[member] / 20))
             own = np.linalg.norm(rebuilt[member, row].astype(np.complex128), axis=0)
-            size = np.where(own > 0, share * own, _UNKNOWN_LENGTH)
-            rebuilt[member, row] += np.outer(scatter(link.ports, link.rx + int(place)), size)
+            length = np.where(own > 0, share * own, _UNKNOWN_LENGTH)
+            rebuilt[member, row] += np.outer(scatter(link.ports, link.rx + int(place)), length)
     return rebuilt
+
+
+def _dependent(units: Complex) -> NDArray[np.bool_]:
+    """[cell, ue · row]: whether a row of `units` [cell, ue, row, port] depends on earlier ones of its cell."""
+    rows = units.reshape(len(units), -1, units.shape[-1])
+    dependent = _pivots(rows) < _LEAST_PIVOT
+    if dependent.shape == rows.shape[:2]:
+        return dependent
+    # Among more rows than ports, a scheduler chooses. Those must differ pair by pair, and within each UE.
+    return np.hstack([dependent, [_repeated(cell)[dependent.shape[1] :] for cell in units]])
 
 
 def _pivots(units: Complex) -> Floats:

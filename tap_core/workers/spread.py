@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from tap_core.simd.threads import share, worker_count
 from tap_core.workers.allocator import keep_large_blocks
 from tap_core.workers.blas import one_blas_thread
 from tap_core.workers.crew import CREW
 from tap_core.workers.line import IN_FLIGHT, ROOM_BYTES, Parcel
 from tap_core.workers.process import Chunk, Step
-from tap_core.workers.threads import share, worker_count
 
 _MOST_PROCESSES_BY_DEFAULT = 8
 """Each takes memory, and a container may see far more cores than it has memory for."""
@@ -49,6 +49,8 @@ class Task(NamedTuple):
 
 def spread(task: Task, workers: int | None) -> None:
     """`workers` counts the caller. By default there is one for each core."""
+    if not task.places:
+        return
     can_move = task.step_bytes <= ROOM_BYTES and CREW.can_start
     others = min(_process_count(workers), task.places) - 1 if can_move else 0
     threads = min(worker_count(workers), task.places)

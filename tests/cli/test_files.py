@@ -235,7 +235,7 @@ def test_the_file_does_not_depend_on_the_threads_and_progress_is_told():
     for workers in 1, 3:
         encode_file("in.npy", f"{workers}.tap", LAYOUT, workers=workers, progress=lambda *counts: told.append(counts))
     assert Path("1.tap").read_bytes() == Path("3.tap").read_bytes()
-    assert told[0] == (2, 5)
+    assert told[0] == (1, 5)
     assert told[-1] == (5, 5)
 
 

@@ -20,10 +20,10 @@ from tap_core import Batch, Link, TapError
 from tap_core.files import decode_file, encode_file
 from tap_core.link.calibration import Calibration
 from tap_core.paths import PathSet
+from tap_core.simd.threads import share
 from tap_core.workers import spread as spreading
 from tap_core.workers.crew import CREW
 from tap_core.workers.line import Line
-from tap_core.workers.threads import share
 
 LINK = Link(48, 360e3, rx=2, pols=2, cols=4)
 RADIO = Calibration(np.zeros(1), np.linspace(0, 1e-8, 8), np.exp(1j * np.arange(8.0) ** 2)[:, None])
