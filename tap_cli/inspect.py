@@ -10,7 +10,7 @@ from tap_cli.file_summary import print_header, print_summary, radio_line
 from tap_core.arrays import Complex
 from tap_core.files import Header, Summary, open_channels, summarise
 from tap_core.files.container import SIGNATURE, open_tap
-from tap_core.files.decode import rebuild
+from tap_core.files.decode import Rebuilder
 from tap_core.files.junk import junk_tones
 from tap_core.files.load import read_snapshots
 from tap_core.files.sources import open_variables, starts_with
@@ -49,7 +49,7 @@ def _inspect_tap(path: Path, plot: Path | None) -> None:
     print(f"options   {summary.header.options}")
     if plot:
         with open_tap(path) as (header, entries):
-            _plot(plot, path, header, rebuild(header, entries), summary)
+            _plot(plot, path, header, map(Rebuilder().snapshot, entries), summary)
 
 
 def _inspect_channels(arguments: argparse.Namespace) -> None:

@@ -25,10 +25,10 @@ def decode_file(
     source, target = Path(source), Path(target)
     check_distinct(source, target)
     with open_tap(source) as (header, entries), writing_array(target, header) as piece:
-        decoder, done = None, 0
+        rebuilder, done = Rebuilder(), 0
         for slab, count in header.slabs():
             snapshots = np.empty((count, *header.link.shape), np.complex64)
-            decoder = _decode_slab([*itertools.islice(entries, count)], decoder, snapshots, workers)
+            rebuilder = _decode_slab([*itertools.islice(entries, count)], rebuilder, snapshots, workers)
             header.fill(piece(slab), snapshots)
             done += count
             if progress:
@@ -36,32 +36,46 @@ def decode_file(
         next(entries, None)  # Reaches the checks at the end of the file.
 
 
-def rebuild(entries: Sequence[Entry], decoder: Decoder | None = None) -> tuple[Complex, Decoder | None]:
-    """[snapshot, rx, port, subcarrier] in the link's order, with gaps as they were; and the decoder to go on with."""
-    snapshots = np.empty((len(entries), *entries[0].gaps.shape), np.complex64)
-    for (gaps, report), snapshot in zip(entries, snapshots, strict=True):
-        decoder = decoder if decoder and decoder.link == gaps.link else Decoder(gaps.link)
-        gaps.restore(decoder.decode(report), snapshot)
-    return snapshots, decoder if entries[-1].report.epoch else None
+class Rebuilder:
+    """Takes entries in turn. A snapshot is [rx, port, subcarrier] in the link's order, with its gaps as they were."""
+
+    def __init__(self) -> None:
+        self._decoder: Decoder | None = None
+
+    def snapshot(self, entry: Entry, out: Complex | None = None) -> Complex:
+        gaps, report = entry
+        if self._decoder is None or self._decoder.link != gaps.link:
+            self._decoder = Decoder(gaps.link)
+        snapshot = np.empty(gaps.shape, np.complex64) if out is None else out
+        gaps.restore(self._decoder.decode(report), snapshot)
+        return snapshot
+
+    def snapshots(self, entries: Sequence[Entry]) -> Complex:
+        snapshots = np.empty((len(entries), *entries[0].gaps.shape), np.complex64)
+        for entry, out in zip(entries, snapshots, strict=True):
+            self.snapshot(entry, out)
+        return snapshots
 
 
-def _decode_slab(entries: list[Entry], decoder: Decoder | None, into: Complex, workers: int | None) -> Decoder | None:
-    """Runs are decoded side by side, so they are cut where tracking starts afresh."""
-    edges, decoders = [0], dict[int, Decoder | None]()
+def _decode_slab(entries: list[Entry], before: Rebuilder, into: Complex, workers: int | None) -> Rebuilder:
+    """Runs are decoded side by side, so they are cut where tracking starts afresh. Gives the last one's rebuilder."""
+    edges = [0]
     for place, (_, report) in enumerate(entries):
         if report.counter == 0 and place > edges[-1] + len(entries) // _RUNS_A_SLAB:
             edges.append(place)
-    runs = [slice(*ends) for ends in itertools.pairwise([*edges, len(entries)])]
+    runs, after = [slice(*ends) for ends in itertools.pairwise([*edges, len(entries)])], list[Rebuilder]()
 
     def parcel(place: int) -> Parcel:
-        return into[:0], (entries[runs[place]], None if place else decoder)
+        return into[:0], (entries[runs[place]], Rebuilder() if place else before, place == len(runs) - 1)
 
-    def keep(place: int, snapshots: Complex, to_go_on_with: Decoder | None) -> None:
-        into[runs[place]], decoders[place] = snapshots, to_go_on_with
+    def keep(place: int, snapshots: Complex, rebuilders: list[Rebuilder]) -> None:
+        into[runs[place]] = snapshots
+        after.extend(rebuilders)
 
     spread(Task(len(runs), parcel, _decode_run, keep, max(into[run].nbytes for run in runs)), workers)
-    return decoders[len(runs) - 1]
+    return after[0]
 
 
-def _decode_run(_: Complex, run: tuple[list[Entry], Decoder | None]) -> Parcel:
-    return rebuild(*run)
+def _decode_run(_: Complex, run: tuple[list[Entry], Rebuilder, bool]) -> tuple[Complex, list[Rebuilder]]:
+    entries, rebuilder, is_last = run
+    return rebuilder.snapshots(entries), [rebuilder] * is_last

@@ -15,7 +15,7 @@ from tap_core.encoder import Encoder
 from tap_core.encoding.options import DEEPEST_TARGET_DB
 from tap_core.errors import TapError
 from tap_core.files.container import SIGNATURE, Entry, write_tap
-from tap_core.files.decode import rebuild
+from tap_core.files.decode import Rebuilder
 from tap_core.files.gaps import Gaps, find_gaps
 from tap_core.files.header import Header
 from tap_core.files.junk import junk_tones
@@ -138,7 +138,7 @@ class _RunEncoder:
         aim_db = target_db = 10 * np.log10(self._target) if self._target else np.inf
         for _ in range(_ROUNDING_TRIES):
             entries = self._encode_run(snapshots, first, options)
-            restored = self.header.as_restored(rebuild(entries)[0])
+            restored = self.header.as_restored(Rebuilder().snapshots(entries))
             errors_db = nmse_db(np.nan_to_num(snapshots), np.nan_to_num(restored), axis=(1, 2, 3))
             excess_db = np.max(errors_db - target_db, initial=0, where=[entry.report.target_met for entry in entries])
             if not excess_db:
