@@ -95,7 +95,7 @@ def _outer(vectors: Complex) -> Complex:
 
 
 def unit(weights: Complex) -> Complex:
-    return np.asarray(weights / (np.linalg.norm(weights, axis=-1, keepdims=True) + TINY))
+    return np.asarray(weights / (np.sqrt(np.vecdot(weights, weights).real)[..., None] + TINY))
 
 
 def received_power(covariances: Complex, weights: Complex) -> Floats:

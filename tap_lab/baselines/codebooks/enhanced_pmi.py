@@ -9,14 +9,16 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tap_core.arrays import Complex, Ints
+from tap_core.arrays import Complex, Floats, Ints
 from tap_lab.baselines.codebooks.codebook import Pmi, field_bits
 from tap_lab.baselines.codebooks.combination import Beams
 
 REFERENCE_AMPLITUDES = 2.0 ** ((np.arange(16) - 15) / 4)  # Table 5.2.2.2.5-2; index 0 is reserved.
 AMPLITUDES = 2.0 ** ((np.arange(8) - 7) / 2)  # Table 5.2.2.2.5-3.
 PHASES = 16
+_PHASORS = np.exp(2j * np.pi * np.arange(PHASES) / PHASES)
 MAX_UNWINDOWED = 19
 
 
@@ -81,15 +83,31 @@ class EnhancedLayer:
     @cached_property
     def weights(self) -> Complex:
         """[interval × subband, 2L]"""
-        sizes = self.sizes
-        pols = np.arange(2 * sizes.beams) // sizes.beams
-        reference = np.where(pols == pols[self.strongest], 1, REFERENCE_AMPLITUDES[self.k1])
-        coefficients = self.bitmap * reference * AMPLITUDES[self.k2] * np.exp(2j * np.pi * self.c / PHASES)
-        y, z = (
-            np.exp(2j * np.pi * np.outer(np.arange(count), chosen) / count)
-            for count, chosen in ((sizes.subbands, self.n3), (sizes.intervals, self.n4))
-        )
-        return np.asarray(z @ (y @ coefficients).reshape(sizes.shifts, -1)).reshape(-1, len(pols))
+        return layer_weights(self.sizes, self.n3, self.n4, self.strongest, self.k1, self.bitmap, self.k2, self.c)
+
+
+def on_other_pol(sizes: Sizes, strongest: int | Ints) -> NDArray[np.bool]:
+    """[..., 1, 1, 2L]: the beams on the other polarisation than the strongest coefficient's."""
+    return np.asarray(
+        np.arange(2 * sizes.beams) // sizes.beams != np.asarray(strongest)[..., None, None, None] // sizes.beams
+    )
+
+
+def reference_amplitudes(other_pol: NDArray[np.bool], k1: int | Ints) -> Floats:
+    return np.where(other_pol, REFERENCE_AMPLITUDES[k1, None, None, None], 1)
+
+
+def layer_weights(
+    sizes: Sizes, n3: Ints, n4: Ints, strongest: int | Ints, k1: int | Ints, bitmap: Ints, k2: Ints, c: Ints
+) -> Complex:
+    """[..., interval × subband, 2L], from the fields of one `EnhancedLayer`, or of several along a first axis."""
+    coefficients = bitmap * reference_amplitudes(on_other_pol(sizes, strongest), k1) * AMPLITUDES[k2] * _PHASORS[c]
+    y, z = (
+        np.exp(2j * np.pi / count * np.arange(count)[:, None] * chosen[..., None, :])
+        for count, chosen in ((sizes.subbands, n3), (sizes.intervals, n4))
+    )
+    by_shift = (y[..., None, :, :] @ coefficients).reshape(*n4.shape, -1)
+    return np.asarray(z @ by_shift).reshape(*n4.shape[:-1], -1, 2 * sizes.beams)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def predict(link: Link, window: Complex, aheads: Floats) -> Complex:
     return _predict(link, np.asarray(window, np.complex64).tobytes(), tuple(aheads)).copy()
 
 
-@lru_cache(maxsize=1)  # A sweep gives one window to each of a codebook's settings in turn.
+@lru_cache(maxsize=2)  # A sweep gives one window to each of a codebook's settings in turn.
 def _predict(link: Link, window_bytes: bytes, aheads: tuple[float, ...]) -> Complex:
     window = np.frombuffer(window_bytes, np.complex64).reshape(-1, *link.shape)
     snapshots = len(window)
