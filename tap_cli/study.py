@@ -85,7 +85,7 @@ def _parser() -> argparse.ArgumentParser:
     flag("--snr-db", type=float, default=10.0, metavar="DB", help="of the estimates, for late and sparse (default: 10)")
     flag("--delay", type=int, default=1, metavar="N", help="steps of 5 ms until a report is used (default: 1)")
     flag("--period", type=int, choices=(2, 4, 8), default=4, help="steps between sparse reports (default: 4)")
-    flag("--training-drops", type=int, default=64, metavar="N", help="of 210 UEs each (default: 64)")
+    flag("--training-drops", type=int, default=128, metavar="N", help="of 210 UEs each (default: 128)")
 
     flag = parser.add_argument_group("what the file holds").add_argument
     flag("--variable", metavar="NAME", help="the array, if there are several; REAL,IMAG for two parts")

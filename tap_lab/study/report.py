@@ -117,11 +117,9 @@ def _learning(training: Training) -> Parts:
     yield Heading(
         "The transformer's training",
         f"It ran for {curve.step.max():,} steps, in {curve.cpu_s.max() / 60:,.1f} minutes of processor time, and its "
-        f"held-out curve is {'flat' if training.flat else 'not yet flat'}. SGCS is the mean over layers and payloads.",
+        f"held-out curve is {'flat' if training.flat else 'not yet flat'}. SGCS is the mean over layers and payloads. "
+        "Step 0 is what its linear experts reach alone.",
     )
-    both = [
-        curve.assign(sgcs=curve[f"{of}_sgcs"], variant=name)
-        for name, of in (("held out", "held_out"), ("seen", "train"))
-    ]
-    points = pd.concat(both).assign(method=TRANSFORMER)
-    yield Plot("Learning curve", plots.curves(points, "step", "sgcs", "method"), "learning-curve")
+    points = curve.assign(sgcs=curve.held_out_sgcs, method=TRANSFORMER)
+    yield Plot("Held-out SGCS", plots.curves(points, "step", "sgcs", "method"), "learning-curve")
+    yield Table("Every check", curve, "learning-curve")

@@ -42,7 +42,7 @@ def test_the_study_runs_every_condition_and_its_tables_follow_from_the_rows(tmp_
         "ideal": methods,
         **dict.fromkeys(["late", "sparse"], methods | {"eType II Doppler"}),
     }
-    assert set(rows[rows.method == "Transformer"].bits) == {2 * 63, 2 * 119}
+    assert set(rows[rows.method == "Transformer"].bits) == {2 * 64, 2 * 120}
     for condition, measured in rows.groupby("experiment"):
         table = (
             pd.read_csv(tmp_path / f"{condition}.csv").query("environment == 'all'").set_index(["method", "payload"])

@@ -1,56 +1,112 @@
-"""An encoder and a decoder whose tokens are subbands. One model serves every layer and every size of code."""
+"""An encoder and a decoder whose tokens are subbands, around a quantised code, for every layer and payload."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-WIDTH, DEPTH, HEADS = 96, 2, 4
-CODE_BITS = 2
-"""For each entry of the code."""
+from tap_lab.baselines.transformer import quantiser
+from tap_lab.baselines.transformer.centring import centre_bits
+from tap_lab.baselines.transformer.experts import Experts
+
+WIDTH, HEADS, ENCODER_DEPTH, DECODER_DEPTH = 96, 4, 1, 3
+SHORTLIST, PHASE_ROUNDS = 16, 3
+"""The UE tries so many experts, and then so many turns of the subbands' phases."""
+_CORRECTION_SCALE = 0.02
 
 
-def _blocks() -> nn.Module:
-    layers = (
-        nn.TransformerEncoderLayer(WIDTH, HEADS, 2 * WIDTH, 0.0, batch_first=True, norm_first=True)
-        for _ in range(DEPTH)
-    )
-    return nn.Sequential(*layers, nn.LayerNorm(WIDTH))
+class Code(NamedTuple):
+    experts: Tensor
+    """[batch]"""
+    entries: Tensor
+    """[batch, entry]: whole numbers, of as many bits as the expert gives each entry at this payload."""
+
+
+def sgcs(vectors: Tensor, rebuilt: Tensor) -> Tensor:
+    """[..., batch], for unit `vectors`: the mean over subbands, in a form that has a gradient."""
+    vectors, rebuilt = vectors.flatten(-3), rebuilt.flatten(-3)
+    overlaps = torch.view_as_real(torch.linalg.vecdot(vectors, rebuilt)).square().sum(-1)
+    return torch.mean(overlaps / torch.view_as_real(rebuilt).square().sum((-1, -2)), dim=-1)
+
+
+class _Blocks(nn.Module):
+    """A transformer that adds to its input. It starts by adding nothing, so training starts from the experts' score."""
+
+    def __init__(self, shape: tuple[int, ...], depth: int, experts: int, payloads: int) -> None:
+        super().__init__()
+        reals = 2 * torch.Size(shape[1:]).numel()
+        self.places = nn.Parameter(0.3 * torch.randn(payloads, shape[0], WIDTH))
+        self.experts = nn.Parameter(torch.zeros(experts, 1, WIDTH))
+        self.embed, self.project = nn.Linear(reals, WIDTH), nn.Linear(WIDTH, reals, bias=False)
+        layers = (
+            nn.TransformerEncoderLayer(WIDTH, HEADS, 2 * WIDTH, 0.0, batch_first=True, norm_first=True)
+            for _ in range(depth)
+        )
+        self.layers = nn.Sequential(*layers, nn.LayerNorm(WIDTH))
+        nn.init.zeros_(self.project.weight)
+
+    def forward(self, vectors: Tensor, experts: Tensor, payloads: Tensor) -> Tensor:
+        reals = torch.view_as_real(vectors).flatten(2)
+        tokens = self.embed(reals * reals.shape[-1] ** 0.5) + self.places[payloads] + self.experts[experts]
+        reals = reals + _CORRECTION_SCALE * self.project(self.layers(tokens))
+        return torch.view_as_complex(reals.reshape(*vectors.shape, 2))
 
 
 class Network(nn.Module):
-    """Vectors are complex [batch, subband, pol, row, col]. A shorter code is the start of a longer one."""
+    """Vectors are centred, of unit norm, and complex [batch, *shape], with `shape` as (subband, pol, row, col).
 
-    def __init__(self, shape: tuple[int, ...], code_size: int) -> None:
+    Each call's `payloads` [batch] are indices into the bits a layer that the network was built for.
+    """
+
+    def __init__(self, shape: tuple[int, ...], payloads: Sequence[int], expert_bits: int) -> None:
         super().__init__()
-        self.shape, self.code_size = shape, code_size
-        subbands, reals = shape[0], 2 * torch.Size(shape[1:]).numel()
-        self.places = nn.Parameter(0.3 * torch.randn(2, subbands, WIDTH))
-        self.embed, self.encoder, self.compress = (
-            nn.Linear(reals, WIDTH),
-            _blocks(),
-            nn.Linear(subbands * WIDTH, code_size),
-        )
-        self.expand, self.decoder, self.project = (
-            nn.Linear(code_size, subbands * WIDTH),
-            _blocks(),
-            nn.Linear(WIDTH, reals),
+        self.shape, self.payloads, self.side_bits = shape, list(payloads), centre_bits(shape) + expert_bits
+        self.experts = Experts(2**expert_bits, torch.Size(shape).numel(), [bits - self.side_bits for bits in payloads])
+        self.encoder, self.decoder = (
+            _Blocks(shape, depth, 2**expert_bits, len(payloads)) for depth in (ENCODER_DEPTH, DECODER_DEPTH)
         )
 
-    def encode(self, vectors: Tensor) -> Tensor:
-        """Whole numbers from 0 to 2^CODE_BITS − 1. Gradients pass the rounding as if it were not there."""
-        reals = torch.view_as_real(vectors).flatten(2)
-        tokens = self.encoder(self.embed(reals * reals.shape[-1] ** 0.5) + self.places[0])
-        levels: Tensor = 2**CODE_BITS * torch.sigmoid(2 * self.compress(tokens.flatten(1))) - 0.5
-        return levels + (levels.round().clamp(0, 2**CODE_BITS - 1) - levels).detach()
+    def loss(self, vectors: Tensor, payloads: Tensor) -> Tensor:
+        """−SGCS through the likeliest expert. Gradients pass the quantiser as if it were not there.
 
-    def decode(self, codes: Tensor, sizes: Tensor | int) -> Tensor:
-        """From the first `sizes` entries of each code: one number, or [batch, 1]."""
-        codes = nn.functional.pad(codes - (2**CODE_BITS - 1) / 2, (0, self.code_size - codes.shape[1]))
-        tokens = self.expand(codes * (torch.arange(self.code_size) < sizes)).unflatten(1, (-1, WIDTH))
-        reals = self.project(self.decoder(tokens + self.places[1]))
-        return torch.view_as_complex(reals.reshape(-1, *self.shape, 2))
+        That alone would drive the encoder past the quantiser's range, so it also pays for its distance to the levels.
+        """
+        experts = self.experts.likeliest(vectors, 1)[:, 0]
+        values = self.experts.analyse(self.encoder(vectors, experts, payloads), experts)
+        widths = self.experts.widths[payloads, experts]
+        levels = quantiser.restore(quantiser.quantise(values.detach(), widths), widths)
+        sent = widths > 0
+        rebuilt = self.decoder(
+            self._synthesised(levels + (values - values.detach()) * sent, experts), experts, payloads
+        )
+        distance = ((values - levels) * sent * self.experts.spreads[experts]).square().sum(1) / self.shape[0]
+        return torch.mean(distance - sgcs(vectors, rebuilt))
 
-    def similarity(self, vectors: Tensor, sizes: Tensor | int) -> Tensor:
-        """The mean SGCS of unit `vectors` through codes of these sizes, in a form that has a gradient."""
-        rebuilt = self.decode(self.encode(vectors), sizes).flatten(2)
-        overlaps = torch.view_as_real(torch.linalg.vecdot(vectors.flatten(2), rebuilt)).square().sum(-1)
-        return torch.mean(overlaps / torch.view_as_real(rebuilt).square().sum((-1, -2)))
+    @torch.no_grad()
+    def encode(self, vectors: Tensor, payloads: Tensor) -> Code:
+        """The nearest code that a short search finds: over the likeliest experts, then over each subband's phase."""
+        shortlist = self.experts.likeliest(vectors, SHORTLIST).T
+        prepared = self.encoder(vectors, shortlist[0], payloads)
+        code, rebuilt = self._nearest(vectors, prepared.expand(len(shortlist), *prepared.shape), shortlist, payloads)
+        targets = [prepared]
+        for _ in range(PHASE_ROUNDS):
+            targets.append(prepared * torch.sum(prepared.conj() * rebuilt, (2, 3, 4), keepdim=True).sgn())
+            _, rebuilt = self._nearest(vectors, targets[-1][None], code.experts[None], payloads)
+        return self._nearest(vectors, torch.stack(targets), code.experts.expand(len(targets), -1), payloads)[0]
+
+    def _nearest(self, vectors: Tensor, targets: Tensor, experts: Tensor, payloads: Tensor) -> tuple[Code, Tensor]:
+        """Of `targets` and `experts` [candidate, batch, ...], the code of most SGCS, and what its expert rebuilds."""
+        widths, experts = self.experts.widths[payloads, experts].flatten(0, 1), experts.flatten()
+        entries = quantiser.quantise(self.experts.analyse(targets.flatten(0, 1), experts), widths)
+        rebuilt = self._synthesised(quantiser.restore(entries, widths), experts)
+        best = sgcs(vectors, rebuilt.view(targets.shape)).argmax(0) * len(vectors) + torch.arange(len(vectors))
+        return Code(experts[best], entries[best]), rebuilt[best]
+
+    @torch.no_grad()
+    def decode(self, code: Code, payloads: Tensor) -> Tensor:
+        levels = quantiser.restore(code.entries, self.experts.widths[payloads, code.experts])
+        return torch.as_tensor(self.decoder(self._synthesised(levels, code.experts), code.experts, payloads))
+
+    def _synthesised(self, levels: Tensor, experts: Tensor) -> Tensor:
+        return self.experts.synthesise(levels, experts).unflatten(1, self.shape)

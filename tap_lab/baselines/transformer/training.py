@@ -4,59 +4,47 @@ import hashlib
 import math
 import time
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from tqdm import tqdm
 
 from tap_core.arrays import Complex
 from tap_core.atomic import replacing
 from tap_lab.baselines.transformer.centring import Centres
-from tap_lab.baselines.transformer.codec import code_size
+from tap_lab.baselines.transformer.experts import expert_bits, mirrored
 from tap_lab.baselines.transformer.muon import Muon
-from tap_lab.baselines.transformer.network import Network
+from tap_lab.baselines.transformer.network import Network, sgcs
 
-BATCH, STEPS_PER_CHECK = 128, 250
+BATCH, STEPS_PER_CHECK = 128, 500
 RATE, WEIGHT_DECAY = 3e-3, 0.05
-AVERAGING = 0.99
-"""The weights that are checked and used are a running mean, which hides the noise of the last steps."""
-LEAST_GAIN, PATIENCE, HALVINGS = 1e-3, 4, 5
+LEAST_GAIN, PATIENCE, HALVINGS = 3e-4, 2, 5
 """The rate is halved when so many checks have not added so much SGCS. After so many halvings, the curve is flat."""
-_CHUNK = 1024
+_CHUNK = 128
 
 
 class Training:
     """`examples` and `held_out` are unit eigenvectors [example, subband, pol, row, col], and `payloads` bits a layer.
 
-    `file` is taken up if it holds a training on the same examples and payloads.
+    `file` is taken up if it holds a training of the same network on the same examples.
     """
 
     def __init__(self, examples: Complex, held_out: Complex, payloads: Sequence[int], file: Path) -> None:
-        self._examples, self._held_out = _centred(examples), _centred(held_out)
-        self._sizes = torch.tensor([code_size(examples.shape, bits) for bits in payloads])
-        self._file, self._task = file, f"{hashlib.sha256(examples.tobytes()).hexdigest()} {sorted(payloads)}"
+        self._given, self._file = (examples, held_out), file
         torch.manual_seed(0)
-        self._network = Network(examples.shape[1:], int(self._sizes.max()))
-        self._mean = AveragedModel(self._network, multi_avg_fn=get_ema_multi_avg_fn(AVERAGING))  # type: ignore[no-untyped-call]
-        matrices, others = ([p for p in self._network.parameters() if (p.ndim == 2) == flat] for flat in (True, False))
-        self._optimisers = [
-            Muon(matrices, RATE, WEIGHT_DECAY),
-            torch.optim.Adam(others, RATE),
-        ]
+        self.network = Network(examples.shape[1:], payloads, expert_bits(len(examples)))
+        self._task = f"{hashlib.sha256(np.ascontiguousarray(examples).data).hexdigest()} {[*payloads]} {self.network}"
+        matrices, others = ([p for p in self.network.parameters() if (p.ndim == 2) == flat] for flat in (True, False))
+        self._optimisers = [Muon(matrices, RATE, WEIGHT_DECAY), torch.optim.Adam(others, RATE)]
         self.curve: list[dict[str, float]] = []
-        """At each check: the step, the seconds and halvings so far, and the SGCS on seen and on held-out examples."""
+        """At each check: the step, the seconds and halvings so far, and the held-out SGCS, over all payloads."""
         if file.exists() and (saved := torch.load(file))["task"] == self._task:
             self.curve = saved["curve"]
             for part, state in zip(self._parts, saved["states"], strict=True):
                 part.load_state_dict(state)
-
-    @property
-    def network(self) -> Network:
-        assert isinstance(self._mean.module, Network)
-        return self._mean.module.eval()
 
     @property
     def flat(self) -> bool:
@@ -64,60 +52,59 @@ class Training:
 
     @property
     def _parts(self) -> list[Any]:
-        return [self._network, self._mean, *self._optimisers]
+        return [self.network, *self._optimisers]
+
+    @cached_property
+    def _examples(self) -> torch.Tensor:
+        return _centred(self._given[0])
+
+    @cached_property
+    def _held_out(self) -> torch.Tensor:
+        return _centred(self._given[1])
 
     def run(self, most_s: float = math.inf) -> None:
-        """Until the curve is flat, or the training has had `most_s` seconds of processor time in all its runs."""
-        last = self.curve[-1] if self.curve else {"step": 0, "cpu_s": 0.0, "halvings": 0}
-        with tqdm(desc="Training the transformer", unit=" steps", initial=last["step"], leave=False) as bar:
-            while not self.curve or not (self.flat or last["cpu_s"] >= most_s):
-                start = time.process_time()
-                self._steps(int(last["step"]), RATE / 2 ** last["halvings"])
-                scores = {"train_sgcs": self._score(self._examples), "held_out_sgcs": self._score(self._held_out)}
-                last = scores | {
-                    "step": last["step"] + STEPS_PER_CHECK,
-                    "cpu_s": last["cpu_s"] + time.process_time() - start,
-                    "halvings": last["halvings"] + self._stalled(scores["held_out_sgcs"]),
-                }
-                self.curve.append(last)
-                with replacing(self._file) as file:
-                    states = [part.state_dict() for part in self._parts]
-                    torch.save({"task": self._task, "curve": self.curve, "states": states}, file)
+        """Until the curve is flat, or the training has had `most_s` seconds of processor time in all its runs.
+
+        The experts are always fitted. That is step 0.
+        """
+        with tqdm(desc="Training the transformer", unit=" steps", leave=False) as bar:
+            if not self.curve:
+                began = time.process_time()
+                self.network.experts.fit(self._examples)
+                self._check(0, began, 0)
+            while not self.flat and (last := self.curve[-1])["cpu_s"] < most_s:
                 bar.set_postfix_str(
-                    f"held-out SGCS {last['held_out_sgcs']:.3f}, {last['halvings']}/{HALVINGS} halvings"
+                    f"held-out SGCS {last['held_out_sgcs']:.4f}, {last['halvings']}/{HALVINGS} halvings"
                 )
-                bar.update(STEPS_PER_CHECK)
+                bar.update(last["step"] - bar.n)
+                began = time.process_time() - last["cpu_s"]
+                self._steps(int(last["step"]), RATE / 2 ** last["halvings"])
+                self._check(last["step"] + STEPS_PER_CHECK, began, last["halvings"])
 
     def _steps(self, done: int, rate: float) -> None:
         torch.manual_seed(done)
         for group in (group for optimiser in self._optimisers for group in optimiser.param_groups):
             group["lr"] = rate
         for step in range(STEPS_PER_CHECK):
-            batch = _mirrored(self._examples[torch.randint(len(self._examples), (BATCH,))], step)
-            sizes = self._sizes[torch.randint(len(self._sizes), (BATCH, 1))]
-            self._network.zero_grad()
-            (-self._network.similarity(batch, sizes)).backward()  # type: ignore[no-untyped-call]
+            batch = mirrored(self._examples[torch.randint(len(self._examples), (BATCH,))], step)
+            self.network.zero_grad()
+            torch.autograd.backward(self.network.loss(batch, torch.randint(len(self.network.payloads), (BATCH,))))
             for optimiser in self._optimisers:
                 optimiser.step()
-            self._mean.update_parameters(self._network)
 
-    @torch.no_grad()
-    def _score(self, vectors: torch.Tensor) -> float:
-        """The mean over the payloads, each on its share of as many vectors as are held out."""
-        shares = vectors[: len(self._held_out)].tensor_split(len(self._sizes))
-        return float(np.mean([self.network.similarity(*both) for both in zip(shares, self._sizes, strict=True)]))
-
-    def _stalled(self, newest: float) -> bool:
-        scores = [point["held_out_sgcs"] for point in self.curve if point["halvings"] == self.curve[-1]["halvings"]]
-        return len(scores) >= PATIENCE and newest < scores[-PATIENCE] + LEAST_GAIN
+    def _check(self, step: float, began: float, halvings: float) -> None:
+        payloads = torch.arange(len(self._held_out)) % len(self.network.payloads)
+        rebuilt = self.network.decode(self.network.encode(self._held_out, payloads), payloads)
+        score = float(sgcs(self._held_out, rebuilt).mean())
+        at_this_rate = [point["held_out_sgcs"] for point in self.curve if point["halvings"] == halvings]
+        stalled = len(at_this_rate) >= PATIENCE and score < at_this_rate[-PATIENCE] + LEAST_GAIN
+        progress = {"step": step, "cpu_s": time.process_time() - began, "halvings": halvings + stalled}
+        self.curve.append(progress | {"held_out_sgcs": score})
+        with replacing(self._file) as file:
+            states = [part.state_dict() for part in self._parts]
+            torch.save({"task": self._task, "curve": self.curve, "states": states}, file)
 
 
 def _centred(vectors: Complex) -> torch.Tensor:
     chunks = np.array_split(vectors, -(-len(vectors) // _CHUNK))
     return torch.from_numpy(np.concatenate([Centres.of(chunk).centre(chunk) for chunk in chunks]))
-
-
-def _mirrored(vectors: torch.Tensor, way: int) -> torch.Tensor:
-    """Channels that are as likely: with left and right exchanged, and with every path's phase negated."""
-    vectors = vectors.flip(4) if way & 1 else vectors
-    return vectors.flip(1, 3, 4).conj().resolve_conj() if way & 2 else vectors

@@ -63,7 +63,7 @@ MEANINGS = {
     TYPE2: "5G's Rel-15 codebook: a few beams, weighted in each subband.",
     ETYPE2: "5G's Rel-16 enhanced Type II codebook, or Rel-19's above 32 ports: a few beams and delays.",
     DOPPLER: "5G's Rel-18 codebook for predicted channels, with a Wiener predictor at the UE.",
-    TRANSFORMER: "A learned codec as in 3GPP's study: subband eigenvectors in, and a code of 2-bit entries out.",
+    TRANSFORMER: "A learned codec as in 3GPP's study: transformers on subband eigenvectors, around linear experts.",
     "Perfect CSI": "The BS knows the channel exactly.",
     "wide": "The paper's link: 1620 subcarriers, an 8×8 array and one UE antenna.",
     "nr": "A 5G link at 100 MHz: 273 resource blocks, 32 dual-polarised ports and two UE antennas.",
