@@ -11,12 +11,16 @@ from tap_core import Link, precoding, quality
 from tap_core.arrays import Complex, Floats
 from tap_core.precoding import Precoder
 from tap_core.precoding.eigenbeams import eigenbeams
+from tap_lab.baselines.codebooks.carrier import Carrier
 from tap_lab.baselines.corrected import Corrected
 from tap_lab.baselines.method import CannotRun, Feedback, Method, PerfectCsi
 from tap_lab.baselines.tap import Tap
 from tap_lab.evaluation.channels import Channels, Ue
 from tap_lab.evaluation.similarity import Similarity, beams_of
 from tap_lab.evaluation.sweep import Outcome, Row
+
+BLOCKS_PER_PRECODER = 2
+"""The smallest precoding group that TS 38.214 §5.1.2.3 allows."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +116,10 @@ def _precoder_rows(channels: Channels, trial: Trial, method: Method) -> Iterator
     rank = trial.rank or 1
     for group in channels.parts(channels.together):
         truths, windows = zip(*(observe(ue, group.link, trial) for ue in group.ues), strict=True)
-        served, similarities = _Served(np.array(truths), rank), [Similarity(group.link, h, rank) for h in truths]
+        served, similarities = (
+            _Served(group.link, np.array(truths), rank),
+            [Similarity(group.link, h, rank) for h in truths],
+        )
         multi_user = rank == 1 and len(truths) == channels.together > 1
         for reports in zip(*(method.reports(group.link, window) for window in windows), strict=True):
             rebuilt, ordered = np.array([report.rebuild() for report in reports]), reports[0].is_precoder
@@ -122,7 +129,7 @@ def _precoder_rows(channels: Channels, trial: Trial, method: Method) -> Iterator
                 noise = 10 ** (-snr_db / 10)
                 shared = served.rates_together(beams, noise) if multi_user else np.full(len(beams), np.nan)
                 for index, (ue, report) in enumerate(zip(group.ues, reports, strict=True)):
-                    alone = quality.spectral_efficiency(truths[index], Precoder(beams[index]), noise, "sic")
+                    alone = served.capacity(index, beams, noise)
                     yield _size(ue, report) | {
                         "rank": rank,
                         "link_snr_db": snr_db,
@@ -135,16 +142,21 @@ def _precoder_rows(channels: Channels, trial: Trial, method: Method) -> Iterator
 class _Served:
     """The BS's side, the same for every method: it takes only directions from a report, and gains from an exact CQI."""
 
-    def __init__(self, truths: Complex, rank: int) -> None:
+    def __init__(self, link: Link, truths: Complex, rank: int) -> None:
         self.truths, self.rank = truths, rank
+        self.tones = max(round(BLOCKS_PER_PRECODER * link.subcarriers / Carrier.of(link).blocks), 1)
         self.gains = np.sqrt(eigenbeams(truths, 1, 1).gains.mean(axis=(1, 2))).astype(np.float32)
 
     def beams(self, rebuilt: Complex, ordered: bool) -> Complex:
-        """Each UE's precoder [ue, layer, port, subcarrier], of total power 1."""
-        found = beams_of(rebuilt, ordered, self.rank, subband=1)
+        """Each UE's precoder [ue, layer, port, group of blocks], of total power 1."""
+        found = beams_of(rebuilt, ordered, self.rank, self.tones)
         return np.asarray(found.weights / np.sqrt(np.maximum(found.ranks, 1).astype(np.float32)[:, None, None]))
 
+    def capacity(self, ue: int, beams: Complex, noise: float) -> float:
+        return quality.spectral_efficiency(self.truths[ue], Precoder(beams[ue], self.tones), noise, "sic")
+
     def rates_together(self, beams: Complex, noise: float) -> Floats:
-        """Regularised zero forcing on each subcarrier at equal powers, and LMMSE receivers."""
+        """Regularised zero forcing at equal powers, and LMMSE receivers."""
         rows = beams.conj() * self.gains[:, None, None, None]
-        return quality.user_rates(self.truths, precoding.rzf(rows, noise, normalisation="total"), noise)
+        weights = precoding.rzf(rows, noise, normalisation="total").weights
+        return quality.user_rates(self.truths, Precoder(weights, self.tones), noise)

@@ -8,6 +8,7 @@ import tap_core
 import tap_core.codec
 import tap_lab.evaluation.channels
 from tap_core import link, paths, precoding, quality
+from tap_core.delays import front_end
 from tap_core.format import radio
 from tap_lab import baselines, delaynet
 from tap_lab.baselines.codebooks import EnhancedType2
@@ -91,7 +92,7 @@ def _transfer(test: Sequence[Channels], train: Sequence[Channels], scope: Scope)
     runs += [
         ("arrays", source.profile, source, panels) for source in (pooled(train).with_panel(*a) for a in scope.arrays)
     ]
-    code = digest_of(*BENCH, tap_core)
+    code = digest_of(*BENCH, front_end)
     for experiment, name, source, targets in runs:
         training = Job(
             "DelayNet training", learning.train_delaynet, source, (scope.delaynet_steps,), code=code, trains=True

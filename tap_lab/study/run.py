@@ -68,13 +68,14 @@ def _methods(condition: Condition, rank: int, payloads: Sequence[int], inputs: I
     # Both give a precoder for every 4 blocks, and the second has half as many delays.
     subbands = {"subband": 4, "r": 1}, {"subband": 8, "r": 2}
 
-    def codebook(name: str, kind: type[EnhancedType2], **options: int) -> Swept:
-        chosen = every(layers=[rank], combination=range(1, len(kind.combinations) + 1), aim=["sgcs"])
-        return Swept(name, kind, tuple(setting | sizes | options for setting in chosen for sizes in subbands))
+    def codebook(name: str, kind: type[EnhancedType2], **options: Sequence[int]) -> Swept:
+        chosen = every(layers=[rank], combination=range(1, len(kind.combinations) + 1), aim=["sgcs"], **options)
+        return Swept(name, kind, tuple(setting | sizes for setting in chosen for sizes in subbands))
 
     methods = [Tap(SHIPPED, budgets), codebook(ETYPE2, EnhancedType2)]
     if condition.window > 1:
-        methods.append(codebook(DOPPLER, DopplerType2, intervals=condition.period))
+        # For slow UEs, one precoder for the middle of the period can be the better use of the bits.
+        methods.append(codebook(DOPPLER, DopplerType2, intervals=sorted({1, condition.period})))
     if inputs.test[0].snapshots > 1:
         methods.append(Tap(TRACKED, tuple(budget | {"track": True} for budget in budgets)))
     return methods

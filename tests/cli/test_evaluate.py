@@ -8,6 +8,7 @@ import pandas as pd
 import psutil
 import pytest
 import scipy.io
+import scipy.stats
 
 from tap_cli import evaluate
 from tap_cli.main import main
@@ -246,7 +247,9 @@ def test_the_page_opens_with_who_wins_and_says_that_it_is_quick(whole, rows_of):
         )
         assert np.abs([line.winner_score, line.loser_score]) == pytest.approx([winner.mean(), loser.mean()], abs=1e-3)
         assert (line.ues_won, line.ues) == (np.sum(winner > loser), 8)
-        assert f"{line.winner} beats {line.loser}" in text
+        least, most = scipy.stats.ttest_rel(winner, loser).confidence_interval()
+        assert line.margin == pytest.approx((most - least) / 2, abs=1e-3)
+        assert f"{line.winner} {'beats' if least > 0 else 'may lead'} {line.loser}" in text
 
 
 CODEC = """

@@ -49,7 +49,7 @@ def against_bits(rows: pd.DataFrame) -> Parts:
     yield Heading(
         "Precoding against bits",
         "Each UE reports its exact channel, and has a mean gain of 1 for each pair of antennas. The BS sends power 1 "
-        "at 10 dB over the noise, and precodes each subcarrier. Served together, 4 UEs of one cell get a layer each, "
+        "at 10 dB over the noise, with a precoder for 2 resource blocks. Together, 4 UEs of one cell get a layer each, "
         "by regularised zero forcing, and receive by LMMSE. A curve joins the best of a method's settings, each used "
         "by every UE; bits are means, without RI or CQI. SGCS is taken for each layer on the smaller of TS 38.214's "
         "two subband sizes, and a layer that a channel lacks is not scored. The Type II codebooks are searched both "

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.stats import t as student
 
 from tap_lab.evaluation.report.averages import UE, envelope
 from tap_lab.evaluation.report.parts import Heading, Parts, Table
@@ -32,15 +33,18 @@ class Duel(NamedTuple):
     winner_score: float
     loser: str
     loser_score: float
+    margin: float
+    """Half the 95% confidence interval of the mean lead, over the UEs."""
     ues_won: int
     ues: int
 
     def in_words(self) -> dict[str, str]:
-        scores = abs(self.winner_score - self.loser_score), self.winner_score, self.loser_score
-        lead, high, low = (self.measure.form.format(score).replace("-", "−") for score in scores)
+        scores = abs(self.winner_score - self.loser_score), self.margin, self.winner_score, self.loser_score
+        lead, margin, high, low = (self.measure.form.format(score).replace("-", "−") for score in scores)
+        verdict = "beats" if scores[0] > self.margin else "may lead"
         return {
             "contest": f"{self.measure.name}, {self.setting}, {self.size:,} bits",
-            "result": f"{self.winner} beats {self.loser} by {lead} ({high} against {low})",
+            "result": f"{self.winner} {verdict} {self.loser} by {lead} ± {margin} ({high} against {low})",
             "ues_won": f"{self.ues_won} of {self.ues}",
         }
 
@@ -63,7 +67,7 @@ def opening(found: list[Duel], how: str) -> Parts:
         rivals = (
             "TAP at its defaults, against the best rival that has so small a report, and against any codec of yours."
         )
-        yield Heading("Who wins", f"{rivals} {how}")
+        yield Heading("Who wins", f"{rivals} {how} “±” gives a 95% confidence interval over the UEs.")
         table = pd.DataFrame(found).assign(measure=[duel.measure.name for duel in found])
         yield Table("At equal bits", table, "who-wins", pd.DataFrame(duel.in_words() for duel in found))
 
@@ -85,4 +89,6 @@ def duels(gains: pd.DataFrame, measure: Measure, setting: str) -> Iterator[Duel]
         for rival in dict.fromkeys([*rivals[:1], *(name for name in rivals if name.endswith("(yours)"))]):
             winner, loser = (SHIPPED, rival) if means[SHIPPED] > means[rival] else (rival, SHIPPED)
             scores = winner, measure.sign * means[winner], loser, measure.sign * means[loser]
-            yield Duel(measure, setting, size, *scores, int(np.sum(ues[winner] > ues[loser])), len(ues))
+            leads = ues[winner] - ues[loser]
+            margin = student.ppf(0.975, len(leads) - 1) * leads.sem()
+            yield Duel(measure, setting, size, *scores, margin, int(np.sum(leads > 0)), len(ues))

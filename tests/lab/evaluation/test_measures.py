@@ -37,10 +37,16 @@ def test_errors_are_against_the_clean_channel(channels):
     np.testing.assert_allclose(rows(channels, PerfectCsi(), snr_db=20.0).nmse_db, -20, atol=0.5)
 
 
+def right_vectors(h):
+    """[tone, ue, layer, port] of `h` [tone, ue, rx, port], which each two resource blocks share."""
+    pairs = np.concatenate([h[::2], h[1::2]], axis=2)
+    return np.linalg.svd(pairs)[2].repeat(2, axis=0)
+
+
 def test_perfect_sum_rate_matches_a_plain_calculation(channels):
     h, noise = truths(channels).transpose(3, 0, 1, 2), 0.1
-    _, strengths, right = np.linalg.svd(h)
-    reported = right[:, :, 0] * np.sqrt(np.mean(strengths[..., 0] ** 2, axis=0))[:, None]
+    strengths = np.linalg.svd(h, compute_uv=False)
+    reported = right_vectors(h)[:, :, 0] * np.sqrt(np.mean(strengths[..., 0] ** 2, axis=0))[:, None]
     total = 0
     for tone, g in zip(h, reported, strict=True):
         w = g.conj().T @ np.linalg.inv(g @ g.conj().T + 4 * noise * np.eye(4))
@@ -52,9 +58,10 @@ def test_perfect_sum_rate_matches_a_plain_calculation(channels):
 
 
 def test_perfect_capacity_at_rank_2_shares_the_power(channels):
-    strengths = np.linalg.svd(truths(channels).transpose(0, 3, 1, 2), compute_uv=False)
+    h = truths(channels).transpose(3, 0, 1, 2)
+    strengths = np.linalg.svd(h @ right_vectors(h)[:, :, :2].conj().mT, compute_uv=False)
     measured = rows(channels, PerfectCsi(), rank=2)
-    np.testing.assert_allclose(measured.capacity, np.log2(1 + 5 * strengths**2).sum(2).mean(1), rtol=1e-4)
+    np.testing.assert_allclose(measured.capacity, np.log2(1 + 5 * strengths**2).sum(2).mean(0), rtol=1e-4)
     np.testing.assert_allclose(measured.sgcs, 1, atol=1e-4)
     assert measured.sum_rate.isna().all()
 
