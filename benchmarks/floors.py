@@ -24,7 +24,6 @@ import scipy.fft
 from codec import noisy, table
 
 from tap_core import Batch, Decoder, Encoder, Link, warm_up
-from tap_core.history.jitter import aligned
 from tap_core.history.prediction import predict
 from tap_core.link.profiles import NR
 from tap_core.paths import PathSet
@@ -138,14 +137,16 @@ def reasons():
     dense = Encoder(NR).encode(white_noise(), 0)
     primes = LINKS["1021 × 35 (primes)"]
     h = noisy(traced(primes, 8), 20)
-    history = aligned(primes, h, mean_power(h[-1]), 0.0)
+    history = h.reshape(len(h), -1, primes.subcarriers)
     calls = {
         "The least encode: one path, 12 tones, one antenna, no noise": partial(Encoder(least).encode, one_path, 0),
         "The least decode: the same": partial(Decoder(least).decode, Encoder(least).encode(one_path, 0)),
         "One of the four or more encodes behind a layer on 51 × 16 × 2": partial(
             Encoder(Link(51, 360e3, pols=2, rows=2, cols=4), max_bits=256).encode, rows, 0
         ),
-        "Only the predictor and its test, on 1021 × 35": lambda: predict(primes, history.copy(), 0.01, 1),
+        "Only the predictor and its test, on 1021 × 35": lambda: predict(
+            primes, history, mean_power(h[-1]), np.full(1, 0.01), [1]
+        ),
         'A dense channel\'s remainder alone (`method="taps"`)': partial(
             Encoder(NR, method="taps").encode, dense_channel()
         ),

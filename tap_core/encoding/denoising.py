@@ -13,10 +13,10 @@ import numpy as np
 from tap_core.arrays import Complex, Floats
 from tap_core.encoding.calibrated import undone
 from tap_core.encoding.job import Job, Snapshot
-from tap_core.encoding.rays import find_rays, is_in_doubt
+from tap_core.encoding.rays import find_rays, is_in_doubt, noise_of
 from tap_core.format.radio import correction_of
 from tap_core.history.estimate import Estimate
-from tap_core.history.jitter import aligned
+from tap_core.history.recent import recent
 from tap_core.noise.diffuse import STRONG
 from tap_core.noise.floor import DOMINANT, Hump, Shape, broad_level, onset_of
 from tap_core.noise.over_delay import TAPER_LOSS, delay_profile, has_profile
@@ -66,14 +66,20 @@ class _Rays(NamedTuple):
 
 
 def coloured_noise(job: Job, window: Complex, newest: Snapshot) -> Denoised | None:
-    """`denoised`, where a quick fit of rays gives cause for it."""
+    return measured_noise(job, window, newest)[1]
+
+
+def measured_noise(job: Job, window: Complex, newest: Snapshot) -> tuple[float, Denoised | None]:
+    """The newest snapshot's share of noise; and `denoised`, where a quick fit of rays gives cause for it."""
     if newest.noise is not None:
-        return None
+        return newest.noise, None
     quick, ideal = job._replace(link=job.link.uncalibrated, target=job.target or _QUICK_FIT), newest
     if job.link.calibration:
         ideal = Snapshot(h := undone(job, newest.h), mean_power(h))
     outcome = find_rays(quick, ideal)[1]
-    return denoised(job, window, newest, outcome.noise) if is_in_doubt(quick, ideal, outcome) else None
+    if is_in_doubt(quick, ideal, outcome) and (found := denoised(job, window, newest, outcome.noise)):
+        return found.share, found
+    return noise_of(job, newest) if job.link.calibration else outcome.noise, None
 
 
 def denoised(job: Job, window: Complex, newest: Snapshot, white: float) -> Denoised | None:
@@ -201,7 +207,7 @@ def _lasting_share(job: Job, h: Complex, rays: Complex, before: Complex, residua
     if not (power := mean_power(before)):
         return None
     pair = np.stack([before * np.float32(power**-0.5), h])
-    before = aligned(job.link, pair, 1.0, min(mean_power(residual), 1.0))[0].reshape(h.shape)
+    before = recent(job.link, pair, 1.0, min(mean_power(residual), 1.0))[0].reshape(h.shape)
     steady = np.vdot(rays, before) / np.vdot(rays, rays)
     if abs(steady) < _STEADY:
         return None

@@ -13,11 +13,12 @@ from tap_core.noise.over_delay import has_profile
 from tap_core.rays.encode import fit_snapshot, report_fit
 from tap_core.rays.found import FoundRays
 from tap_core.rays.noise import MATERIAL, USUAL_ERROR
+from tap_core.rays.pursuit import BINS_A_CROWDED_TAP
 from tap_core.rays.request import FIT, NOISE, REPORT, Outcome, Request
 from tap_core.simd.compiling import compiling_alongside
 from tap_core.simd.power import frozen_rows
 
-_CROWD_TAPS, _BINS_A_CROWDED_TAP = 48, 8
+_CROWD_TAPS = 48
 _WIDEST_LULL = 1 / 6
 
 
@@ -62,7 +63,7 @@ def _fills_the_period(job: Job, snapshot: Snapshot) -> bool:
 
 def crowd_of(link: Link) -> int:
     """So many taps may have been fitted to noise."""
-    return min(_CROWD_TAPS, link.span // _BINS_A_CROWDED_TAP)
+    return min(_CROWD_TAPS, link.span // BINS_A_CROWDED_TAP)
 
 
 def code_nothing(job: Job, streams: int, error: float, noise: float) -> Coded:

@@ -16,7 +16,8 @@ from tap_core.encoding.effort import FAST
 from tap_core.encoding.job import Coded, Job, Snapshot, rebuilt
 from tap_core.encoding.measured import Measured
 from tap_core.encoding.snapshot import code_snapshot
-from tap_core.encoding.window import LONGEST_HISTORY, code_window
+from tap_core.encoding.window import code_window
+from tap_core.history.recent import LONGEST_HISTORY
 from tap_core.simd.power import mean_power
 
 WindowCoder = Callable[[Job, Complex, Snapshot, float], Coded]

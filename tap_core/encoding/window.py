@@ -1,6 +1,7 @@
 """Coding a window: its newest snapshot alone where that is enough, and with its history where that helps."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -8,33 +9,31 @@ from tap_core.arrays import Complex
 from tap_core.delays.tables import tables
 from tap_core.delays.view import MAX_BLOCKS
 from tap_core.encoding.calibrated import estimate_calibrated
-from tap_core.encoding.denoising import Denoised, coloured_noise, denoised
+from tap_core.encoding.denoising import Denoised, coloured_noise, denoised, measured_noise
 from tap_core.encoding.inputs import LEAST_RMS
 from tap_core.encoding.job import Coded, Job, NoiseInDoubt, Snapshot, rebuilt
-from tap_core.encoding.rays import code_nothing, find_rays, noise_of
+from tap_core.encoding.rays import code_nothing, find_rays
 from tap_core.encoding.snapshot import code_snapshot
+from tap_core.format.radio import correction_of
+from tap_core.history.covariance import covariances
 from tap_core.history.estimate import Estimate
-from tap_core.history.jitter import aligned
 from tap_core.history.prediction import predict
-from tap_core.history.smoothing import related_snapshots, smooth
+from tap_core.history.recent import recent
+from tap_core.history.smoothing import main_courses, related_snapshots, smooth
 from tap_core.rays.fit import FIT_BRANCHES
 from tap_core.rays.goal import SELECTION
 from tap_core.rays.noise import HINT_RANGE
 from tap_core.simd.power import mean_power
 
-LONGEST_HISTORY = 16
-
 _NEGLIGIBLE_NOISE = 0.03
 """History is skipped if the noise that got into the report is under this share of its error."""
-_LEAST_TARGET = 0.08
+_LEAST_TARGET = 0.1
 """Coding is never finer than this share of the error that an estimate has anyway."""
 _RISK_SIGMAS, _PROMISING, _TIE = 2, 0.7, 0.02
 _MOST_LEFT = 1.5
 """Up to this many times the noise that a prediction should hold, what its rays leave is taken for that noise."""
 _FIT_SHARE = 0.6
 """The share of the target that the fit to a window may take up."""
-_WIDEST_FADE = 300
-"""History ends at a snapshot whose power is further than this factor from the newest's, such as padding."""
 
 
 def code_window(job: Job, window: Complex, newest: Snapshot, ahead: float) -> Coded:
@@ -82,12 +81,9 @@ def predictions(
     job: Job, window: Complex, newest: Snapshot, aheads: list[float]
 ) -> tuple[list[Estimate], float, float]:
     """The channel at each of these times, the newest snapshot's share of noise, and the error that is in doubt."""
-    noise = coloured_noise(job, window, newest)
-    share = noise.share if noise else noise_of(job, newest)
-    history, profile = _history(job, window, newest, share), noise.profile if noise else np.full(1, share)
-    estimates = [
-        predict(job.link, history.copy() if ahead < aheads[-1] else history, profile, ahead) for ahead in aheads
-    ]
+    share, noise = measured_noise(job, window, newest)
+    history = recent(job.link, window, newest.power, share)
+    estimates = predict(job.link, history, newest.power, noise.profile if noise else np.full(1, share), aheads)
     if noise is None:
         return estimates, share, 0.0
     return [_remeasured(job, estimate) for estimate in estimates], share, noise.unsure
@@ -103,20 +99,11 @@ def _remeasured(job: Job, estimate: Estimate) -> Estimate:
     return estimate._replace(noise=max(estimate.noise, left)) if left < _MOST_LEFT * estimate.noise else estimate
 
 
-def _history(job: Job, window: Complex, newest: Snapshot, noise: float) -> Complex:
-    """The newest snapshots as [time, antenna, subcarrier], scaled by the last one's power and aligned with it."""
-    count = 1
-    while count < min(len(window), LONGEST_HISTORY):
-        if not 1 / _WIDEST_FADE < mean_power(window[-count - 1]) / newest.power < _WIDEST_FADE:
-            break
-        count += 1
-    return aligned(job.link, window[-count:], newest.power, noise)
-
-
 def _better_with_history(job: Job, window: Complex, newest: Snapshot, alone: Coded, noise: Denoised | None) -> Coded:
     as_good = job._replace(target=min(job.target, alone.error / max(1 - alone.noise, 1e-9)))
-    history = _history(job, window, newest, alone.noise)
-    estimate = _smoothed(as_good, history, *((noise.share, noise.at_paths) if noise else (newest.noise, 0.0)))
+    history = recent(job.link, window, newest.power, alone.noise)
+    known = (noise.share, noise.at_paths) if noise else (newest.noise, 0.0)
+    estimate = _smoothed(as_good, history, *known, newest.power, alone.noise)
     if estimate is None:
         return alone
     smoothed = code_estimate(as_good, estimate, newest.power, alone.noise)
@@ -133,21 +120,30 @@ def _better_with_history(job: Job, window: Complex, newest: Snapshot, alone: Cod
     return smoothed if better and not wasteful else alone
 
 
-def _smoothed(job: Job, history: Complex, noise: float | None, noise_at_paths: float) -> Estimate | None:
-    """From rays fitted to as much of `history` as is one channel. None if no older snapshot can be used."""
-    if job.link.calibration:
-        return estimate_calibrated(job, history, noise, noise_at_paths, _smoothed)
-    link, geometry = job.link, tables(job.link, job.link.rx)[0]
-    count = min(len(history), FIT_BRANCHES // geometry.branches, MAX_BLOCKS // geometry.blocks)
-    while count > 1:
-        stack = history[-count:].reshape(-1, link.ports, link.subcarriers)
-        power = mean_power(stack)
-        whole = Snapshot(stack, power, None if noise is None else min(noise / power, 1.0), noise_at_paths / power)
-        fit = find_rays(job._replace(target=_FIT_SHARE * job.target), whole)[0]
-        gain_noise = (whole.noise_at_paths or fit.noise) / stack.size
+def _smoothed(
+    job: Job, history: Complex, noise: float | None, noise_at_paths: float, power: float, rough_noise: float
+) -> Estimate | None:
+    """From rays fitted to as much of `history` as is one channel. None if no older snapshot can be used.
+
+    The noises and the estimate are relative to `power`.
+    """
+    link = job.link
+    if link.calibration:
+        on_ideal = partial(_smoothed, power=power, rough_noise=rough_noise * correction_of(link).noise_gain)
+        return estimate_calibrated(job, history, noise, noise_at_paths, on_ideal)
+    geometry = tables(link, link.rx)[0]
+    most = min(FIT_BRANCHES // geometry.branches, MAX_BLOCKS // geometry.blocks)
+    by_time = covariances(history, power**-0.5, len(history)).sum(axis=2) / np.float64(link.subcarriers)
+    while (count := len(history)) > 1:
+        courses = main_courses(by_time[-count:, -count:], rough_noise, history[0].size)[:most] * power**-0.5
+        stack = (courses.astype(np.complex64) @ history.reshape(count, -1)).reshape(-1, link.ports, link.subcarriers)
+        kept, whole = mean_power(stack), float(by_time.diagonal()[-count:].real.sum()) / count
+        main = Snapshot(stack, kept, None if noise is None else min(noise / kept, 1.0), noise_at_paths / kept)
+        fit = find_rays(job._replace(target=_FIT_SHARE * job.target), main)[0].refitted(link, history, power, whole)
+        gain_noise = (noise_at_paths / whole or fit.noise) / history.size
         if (related := related_snapshots(fit, gain_noise)) == count:
             return smooth(link, fit, gain_noise)
-        count = related
+        history = history[-related:]
     return None
 
 

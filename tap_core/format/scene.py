@@ -92,9 +92,10 @@ class Scene(Record):
     layout: Layout  # of no panels if the link has just one
     rotations: Items[Rotation] = array(Rotation, MAX_ROTATIONS)
     taps: Items[Tap] = array(Tap, MAX_RAYS)
-    rays: Items[Ray] = array(Ray, MAX_RAYS)  # last, so that `freeze` can leave out those not in use
+    rays: Items[Ray] = array(Ray, MAX_RAYS)  # these two are last, so that `freeze` can leave out those not in use
 
 
+_TAPS_START, _TAP_COUNT = offset_of(Scene, "taps"), offset_of(Scene, "tap_count")
 _RAYS_START, _RAY_COUNT = offset_of(Scene, "rays"), offset_of(Scene, "ray_count")
 _COSINES, _SINES = (f(np.pi / 2 * np.arange(1, TILTS + 1) / TILTS) for f in (np.cos, np.sin))
 _TWISTS = np.exp(2j * np.pi * np.arange(TWISTS) / TWISTS)
@@ -104,11 +105,19 @@ _SPIN_LEARNING = np.array([16, 10, 8, 6])
 
 def freeze(scene: Box[Scene]) -> bytes:
     """The part of a scene that is in use."""
-    return bytes(scene.bytes[: _RAYS_START + scene.whole_at(_RAY_COUNT) * Ray.dtype.itemsize])
+    rays_end = _RAYS_START + scene.whole_at(_RAY_COUNT) * Ray.dtype.itemsize
+    return b"".join((scene.bytes[: _end_of_taps(scene)], scene.bytes[_RAYS_START:rays_end]))
 
 
 def thaw(frozen: bytes, scene: Box[Scene]) -> None:
-    scene.bytes[: len(frozen)] = frozen
+    scene.bytes[:_TAPS_START] = frozen[:_TAPS_START]
+    end = _end_of_taps(scene)
+    scene.bytes[_TAPS_START:end] = frozen[_TAPS_START:end]
+    scene.bytes[_RAYS_START : _RAYS_START + len(frozen) - end] = frozen[end:]
+
+
+def _end_of_taps(scene: Box[Scene]) -> int:
+    return _TAPS_START + scene.whole_at(_TAP_COUNT) * Tap.dtype.itemsize
 
 
 @inner

@@ -1,158 +1,200 @@
-"""The best linear estimate of a snapshot, from the Doppler spectrum of a ray or of the paths at one delay."""
+"""The best linear estimate of a snapshot, from the Doppler spectrum of a ray or of the paths at one delay.
+
+A spectrum p models the snapshots' covariance as C = Σ p(ω)·a·aᴴ + noise·I, with a[t] = exp(jωt) and t counted from the
+window's middle. Mixing each snapshot with its mirror image in time, by Q = ((1 − j)·I + (1 + j)·J) / 2, makes all
+of that real: Q·a = cos ωt + sin ωt, and (Q·C·Qᴴ)[t, s] = Σ p·(cos ω(t − s) + sin ω(t + s)).
+
+Many spectra are worked on together, along the last axis. Spectra are [sign of ω, |ω|, spectrum].
+"""
 
 from functools import lru_cache
 
 import numpy as np
 
 from tap_core.arrays import Complex, Floats
-from tap_core.simd.jit import inner, kernel
+from tap_core.simd.jit import inline, inner, kernel
 
-_RAY_ITERATIONS = 8
-_NOISE_MARGIN = 1.5
-"""One ray gives so few samples that its spectrum would follow the noise, were that not overstated."""
-_UNUSUAL_SHARE = 0.05
-"""The prior chance of a Doppler shift that no other ray has."""
+LOADING = 1e-5
+"""A model's noise must be at least this share of its signal, or its inverse is lost to rounding."""
+
+_SHIFTS, _SHORT_WINDOW = 64, 8
+"""Doppler shifts of each sign. A longer window tells twice as many apart."""
+_CHUNK = 32
+"""About so many spectra at a time stay in the cache."""
+_MOMENTUM, _PLAIN_STEPS = 0.8, 2
+"""Peaks narrow slowly, and always the same way, so after the first steps each repeats this share of the last."""
 
 
 @lru_cache(maxsize=64)
-def doppler_grid(count: int, ahead: float) -> tuple[Floats, Complex]:
-    """Cosines and sines [2, lag, Doppler] of a window's waves a, and their values `ahead` of its newest snapshot."""
-    grid = 256 if ahead else 128
-    angles = 2 * np.pi * (np.arange(grid) / grid - 0.5)
-    lags = np.outer(np.arange(count), angles)
-    return np.stack([np.cos(lags), np.sin(lags)]), np.exp(1j * angles * (count - 1 + ahead))
+def _waves(count: int, shifts: int) -> Floats:
+    """Cosines and sines [2, lag, |ω|] for a window of `count` snapshots, at this many Doppler shifts each way."""
+    angles = np.outer(np.arange(count), np.pi * np.arange(shifts) / shifts)
+    return np.stack([np.cos(angles), np.sin(angles)])
 
 
-@kernel
-def periodogram(covariance: Complex, waves: Floats) -> Floats:
-    powers = np.empty(waves.shape[2])
-    _quadratic_forms(covariance, waves, powers)
-    for doppler in range(len(powers)):
-        powers[doppler] = max(powers[doppler], 0) / (len(covariance) * len(powers))
-    return powers
+def likeliest_spectra(covariances: Complex, noises: Floats, iterations: int, start: Floats | None = None) -> Floats:
+    """The spectra most likely to cause the sample `covariances` R [time, time, spectrum].
 
-
-@kernel
-def refine_spectrum(powers: Floats, covariance: Complex, noise: float, waves: Floats, iterations: int) -> None:
-    """Move towards the powers p that make C = Σ p·a·aᴴ + noise·I the likeliest cause of the sample covariance R.
-
-    The fixed point is p ← p·(aᴴC⁻¹RC⁻¹a) / (aᴴC⁻¹a).
+    They begin as `start`, or as periodograms, and move towards the fixed point of p ← p·(aᴴC⁻¹RC⁻¹a) / (aᴴC⁻¹a).
     """
-    grid = len(powers)
-    inverse, half, whole = np.empty_like(covariance), np.empty_like(covariance), np.empty_like(covariance)
-    wanted, modelled = np.empty(grid), np.empty(grid)
-    for _ in range(iterations):
-        _model(powers, noise, waves, inverse)
-        _invert(inverse)
-        _multiply(inverse, covariance, half)
+    count, samples = len(covariances), _mirrored(covariances)
+    shifts = _SHIFTS * (1 + (count > _SHORT_WINDOW)) if start is None else start.shape[1]
+    waves, found = _waves(count, shifts), [np.zeros((2, shifts, 0))]
+    firsts = range(0, len(noises) - _CHUNK // 2, _CHUNK) or range(len(noises) > 0)
+    for first in firsts:
+        chunk = np.s_[..., first : first + _CHUNK if first < firsts[-1] else None]
+        sample = samples[chunk].copy()
+        found.append(spectra := _periodograms(sample, waves) if start is None else start[chunk].copy())
+        _iterate(spectra, sample, noises[chunk], waves, iterations, _PLAIN_STEPS * (start is None))
+    return np.concatenate(found, axis=2)
+
+
+def wiener_weights(spectra: Floats, noises: Floats, count: int, ahead: float) -> tuple[Complex, Floats]:
+    """Weights [time, spectrum] that estimate the snapshot `ahead` of the newest, and the signal that they miss."""
+    shifts = spectra.shape[1]
+    crosses = _crosses(count, shifts, ahead) @ spectra.reshape(2 * shifts, len(noises))
+    return _solve(spectra, noises, _waves(count, shifts), crosses)
+
+
+@lru_cache(maxsize=64)
+def _crosses(count: int, shifts: int, ahead: float) -> Floats:
+    """[real or imaginary · time, ω]: Q·a times the wave's value at the time wanted."""
+    angles, times = np.outer([np.pi, -np.pi], np.arange(shifts) / shifts).ravel(), np.arange(count) - (count - 1) / 2
+    turns = np.outer(times, angles)
+    crosses = (np.cos(turns) + np.sin(turns)) * np.exp(1j * angles * (times[-1] + ahead))
+    return np.concatenate([crosses.real, crosses.imag])
+
+
+def _mirrored(covariances: Complex) -> Floats:
+    """Re(Q·R·Qᴴ), which is all of R that the likelihood depends on."""
+    both_ways = (covariances + covariances[::-1, ::-1].conj()) / 2
+    return np.asarray(both_ways.real + both_ways.imag[:, ::-1])
+
+
+@kernel
+def _periodograms(sample: Floats, waves: Floats) -> Floats:
+    (count, shifts), width = waves.shape[1:], sample.shape[2]
+    spectra = np.empty((2, shifts, width))
+    _quadratic_forms(sample, waves, np.empty((2, count, width)), spectra)
+    up, down = spectra.reshape(2, -1)[0], spectra.reshape(2, -1)[1]
+    for place in range(len(up)):
+        even, odd = up[place] / (2 * shifts * count), down[place] / (2 * shifts * count)
+        up[place], down[place] = max(even + odd, 0), max(even - odd, 0)
+    return spectra
+
+
+@kernel
+def _iterate(spectra: Floats, sample: Floats, noises: Floats, waves: Floats, iterations: int, plain: int) -> None:
+    inverse, half, whole = np.empty(sample.shape), np.empty(sample.shape), np.empty(sample.shape)
+    wanted, modelled, steps = np.empty(spectra.shape), np.empty(spectra.shape), np.empty(spectra.shape)
+    lags, steps[:] = np.empty((2, len(sample), len(noises))), 1
+    for turn in range(iterations):
+        _model(spectra, noises, waves, modelled, lags, inverse)
+        _invert(inverse, lags[0, 0])
+        _multiply(inverse, sample, half)
         _multiply(half, inverse, whole)
-        _quadratic_forms(whole, waves, wanted)
-        _quadratic_forms(inverse, waves, modelled)
-        for doppler in range(grid):
-            powers[doppler] *= max(wanted[doppler], 0) / modelled[doppler]
+        _quadratic_forms(whole, waves, lags, wanted)
+        _quadratic_forms(inverse, waves, lags, modelled)
+        ratios = wanted.reshape(2, -1), modelled.reshape(2, -1)
+        _step(spectra.reshape(2, -1), *ratios, steps.reshape(2, -1), _MOMENTUM * (turn >= plain))
+
+
+@inner
+def _step(powers: Floats, wanted: Floats, modelled: Floats, steps: Floats, momentum: float) -> None:
+    """Multiply the powers by wanted / modelled, which come as even and odd parts."""
+    for place in range(powers.shape[1]):
+        above, below = modelled[0, place] + modelled[1, place], modelled[0, place] - modelled[1, place]
+        both = 1 / (above * below)
+        up = max(wanted[0, place] + wanted[1, place], 0) * below * both
+        down = max(wanted[0, place] - wanted[1, place], 0) * above * both
+        steps[0, place] = up * _carried(steps[0, place], momentum)
+        steps[1, place] = down * _carried(steps[1, place], momentum)
+        powers[0, place] *= steps[0, place]
+        powers[1, place] *= steps[1, place]
+
+
+@inline
+def _carried(step: float, momentum: float) -> float:
+    return 1 + momentum * (min(max(step, 0.5), 1.5) - 1)
 
 
 @kernel
-def wiener_weights(powers: Floats, noise: float, waves: Floats, later: Complex) -> tuple[Complex, float]:
-    """Weights [time] that estimate the snapshot whose phasors are `later`, and the signal power that they miss."""
-    count = waves.shape[1]
-    inverse, cross = np.empty((count, count), np.complex128), np.zeros(count, np.complex128)
-    _model(powers, noise, waves, inverse)
-    _invert(inverse)
-    for time in range(count):
-        for doppler in range(len(powers)):
-            cross[time] += powers[doppler] * later[doppler] * complex(waves[0, time, doppler], -waves[1, time, doppler])
-    weights = np.zeros(count, np.complex128)
-    explained, noise_gain, signal = 0.0, 0.0, powers.sum()
-    for time in range(count):
-        for other in range(count):
-            weights[time] += cross[other] * inverse[other, time]
-        explained += (weights[time] * cross[time].conjugate()).real
-        noise_gain += weights[time].real ** 2 + weights[time].imag ** 2
-    return weights, max(signal - explained - noise * noise_gain, 0.0)
-
-
-@kernel
-def smooth_gains(gains: Complex, gain_noise: float, waves: Floats, later: Complex) -> tuple[Complex, float, float]:
-    """The best estimate [ray, branch] of the newest of each ray's gains [ray, time, branch].
-
-    Gives the expected error of those estimates too, and the noise that they share with the newest snapshot.
-    """
-    rays, count, branches = gains.shape
-    covariances, pooled = np.zeros((rays, count, count), np.complex128), np.zeros((count, count), np.complex128)
-    energies, pooled_noise = np.zeros(rays), 0.0
-    for ray in range(rays):
-        for branch, time, other in np.ndindex(branches, count, count):
-            product = gains[ray, time, branch] * gains[ray, other, branch].conjugate()
-            covariances[ray, time, other] += product * (1 / branches)
+def _solve(spectra: Floats, noises: Floats, waves: Floats, crosses: Floats) -> tuple[Complex, Floats]:
+    count, width = waves.shape[1], len(noises)
+    inverse, lags = np.empty((count, count, width)), np.empty((2, count, width))
+    _model(spectra, noises, waves, np.empty_like(spectra), lags, inverse)
+    missed = lags[0, 0].copy()
+    _invert(inverse, lags[0, 0])
+    weights = np.zeros((count, width), np.complex128)
+    for each in range(width):
         for time in range(count):
-            energies[ray] += covariances[ray, time, time].real / count
-        weight = 1 / (energies[ray] + 4 * gain_noise)
-        pooled_noise += weight * max(gain_noise, 1e-5 * energies[ray])
-        for time, other in np.ndindex(count, count):
-            pooled[time, other] += weight * covariances[ray, time, other]
-    # One ray gives few samples, so its spectrum starts from that of them all.
-    usual = periodogram(pooled, waves)
-    refine_spectrum(usual, pooled, pooled_noise, waves, _RAY_ITERATIONS)
-    whole, powers, error, shared = usual.sum() + 1e-300, np.empty_like(usual), 0.0, 0.0
-    newest = np.zeros((rays, branches), np.complex128)
-    for ray in range(rays):
-        noise = max(_NOISE_MARGIN * gain_noise, 1e-5 * energies[ray])
-        for doppler in range(len(usual)):
-            powers[doppler] = energies[ray] * (usual[doppler] / whole + _UNUSUAL_SHARE / len(usual))
-        refine_spectrum(powers, covariances[ray], noise, waves, _RAY_ITERATIONS)
-        weights, missed = wiener_weights(powers, noise, waves, later)
-        for branch, time in np.ndindex(branches, count):
-            newest[ray, branch] += weights[time] * gains[ray, time, branch]
-            error += gain_noise * (weights[time].real ** 2 + weights[time].imag ** 2)
-        error, shared = error + branches * missed, shared + branches * gain_noise * weights[count - 1].real
-    return newest, error, shared
+            weight = 0j
+            for other in range(count):
+                weight += complex(crosses[other, each], crosses[count + other, each]) * inverse[other, time, each]
+            explained = weight.real * crosses[time, each] + weight.imag * crosses[count + time, each]
+            missed[each] -= explained + noises[each] * (weight.real**2 + weight.imag**2)
+            weights[time, each] += weight * (0.5 - 0.5j)
+            weights[count - 1 - time, each] += weight * (0.5 + 0.5j)
+        missed[each] = max(missed[each], 0)
+    return weights, missed
+
+
+@kernel
+def _model(spectra: Floats, noises: Floats, waves: Floats, parts: Floats, lags: Floats, model: Floats) -> None:
+    """Q·C·Qᴴ, by way of the spectra's even and odd `parts`, and of their sums with the waves at each lag."""
+    for shift in range(spectra.shape[1]):
+        for each in range(spectra.shape[2]):
+            up, down = spectra[0, shift, each], spectra[1, shift, each]
+            parts[0, shift, each], parts[1, shift, each] = up + down, up - down
+    for part in range(2):
+        np.dot(waves[part], parts[part], lags[part])
+    for row in range(len(model)):
+        for col in range(len(model)):
+            across = row + col + 1 - len(model)
+            cosines, sines, sign, diagonal = lags[0, abs(row - col)], lags[1, abs(across)], np.sign(across), row == col
+            for each in range(model.shape[2]):
+                model[row, col, each] = cosines[each] + sign * sines[each] + diagonal * noises[each]
+
+
+@kernel
+def _quadratic_forms(matrix: Floats, waves: Floats, diagonals: Floats, forms: Floats) -> None:
+    """The even and odd parts of (Q·a)ᵀ·M·(Q·a), from the sums along M's diagonals and across them."""
+    diagonals[:] = 0
+    for row in range(len(matrix)):
+        for col in range(len(matrix)):
+            across = row + col + 1 - len(matrix)
+            cosines, sines, sign = diagonals[0, abs(row - col)], diagonals[1, abs(across)], np.sign(across)
+            for each in range(matrix.shape[2]):
+                cosines[each] += matrix[row, col, each]
+                sines[each] += sign * matrix[row, col, each]
+    for part in range(2):
+        np.dot(waves[part].T, diagonals[part], forms[part])
 
 
 @inner
-def _model(powers: Floats, noise: float, waves: Floats, model: Complex) -> None:
-    for lag in range(len(model)):
-        real, imag = 0.0 if lag else noise, 0.0
-        for doppler in range(len(powers)):
-            real += powers[doppler] * waves[0, lag, doppler]
-            imag += powers[doppler] * waves[1, lag, doppler]
-        for time in range(len(model) - lag):
-            model[time + lag, time], model[time, time + lag] = complex(real, imag), complex(real, -imag)
-
-
-@inner
-def _quadratic_forms(matrix: Complex, waves: Floats, forms: Floats) -> None:
-    """aᴴ·M·a for each Doppler, from the sums of Hermitian M's diagonals."""
-    for doppler in range(len(forms)):
-        forms[doppler] = 0
-    for lag in range(len(matrix)):
-        diagonal = 0j
-        for time in range(len(matrix) - lag):
-            diagonal += matrix[time + lag, time] + (matrix[time, time + lag].conjugate() if lag else 0)
-        for doppler in range(len(forms)):
-            forms[doppler] += diagonal.real * waves[0, lag, doppler] + diagonal.imag * waves[1, lag, doppler]
-
-
-@inner
-def _multiply(a: Complex, b: Complex, product: Complex) -> None:
+def _multiply(a: Floats, b: Floats, product: Floats) -> None:
+    product[:] = 0
     for row in range(len(a)):
         for col in range(len(a)):
-            value = 0j
-            for each in range(len(a)):
-                value += a[row, each] * b[each, col]
-            product[row, col] = value
+            for middle in range(len(a)):
+                for each in range(a.shape[2]):
+                    product[row, col, each] += a[row, middle, each] * b[middle, col, each]
 
 
 @inner
-def _invert(matrix: Complex) -> None:
+def _invert(matrix: Floats, factors: Floats) -> None:
     """Gauss–Jordan in place. A positive definite matrix needs no pivoting."""
+    width = matrix.shape[2]
     for pivot in range(len(matrix)):
-        scale = 1 / matrix[pivot, pivot].real
-        matrix[pivot, pivot] = 1
+        for each in range(width):
+            factors[each], matrix[pivot, pivot, each] = 1 / matrix[pivot, pivot, each], 1
         for col in range(len(matrix)):
-            matrix[pivot, col] *= scale
+            for each in range(width):
+                matrix[pivot, col, each] *= factors[each]
         for row in range(len(matrix)):
             if row != pivot:
-                factor, matrix[row, pivot] = matrix[row, pivot], 0
+                for each in range(width):
+                    factors[each], matrix[row, pivot, each] = matrix[row, pivot, each], 0
                 for col in range(len(matrix)):
-                    matrix[row, col] -= factor * matrix[pivot, col]
+                    for each in range(width):
+                        matrix[row, col, each] -= factors[each] * matrix[pivot, col, each]

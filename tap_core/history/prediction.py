@@ -1,29 +1,49 @@
-"""A later snapshot from a window: at each delay, the weighted sum of the snapshots that best estimates it."""
+"""Later snapshots from a window: at each delay, the weighted sum of the snapshots that best estimates them."""
 
 from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
 
-from tap_core.arrays import Complex, Floats
-from tap_core.history.doppler import doppler_grid, periodogram, refine_spectrum, wiener_weights
+from tap_core.arrays import Complex, Floats, Ints
+from tap_core.history.covariance import covariances
+from tap_core.history.doppler import LOADING, likeliest_spectra, wiener_weights
 from tap_core.history.estimate import Estimate
 from tap_core.link import Link
 from tap_core.simd.jit import kernel
-from tap_core.simd.power import mean_power
 
-_WIDEST_GROUP = 8
-_ENOUGH_EVIDENCE = 2000
-"""Neighbouring delays share a Doppler spectrum until their signal, over all antennas, is this many times the noise."""
+_USUAL_GROUP, _ENOUGH_EVIDENCE = 4, 500
+"""This many neighbouring delays share a Doppler spectrum, or fewer with that many times an antenna's noise."""
+_WIDEST_GROUP, _FAINT = 32, 3e-4
+"""So do up to this many that together hold under that share of the power."""
 _QUIET_SIGMAS, _ONLY_NOISE = 3, 1.6
-_ITERATIONS = 24
+_ITERATIONS, _FURTHER_ITERATIONS = 6, 5
+"""For the spectra of the older snapshots, and then to take in the newest."""
 _PLAUSIBLE = 3
 """A spectrum is fitted to the snapshots that it explains, so a test on another may miss this many times more."""
 _GAIN_STEP = 0.1
-_NEGLIGIBLE = 3e-4
-_LOADING = 1e-5
+_NEGLIGIBLE, _SUSPECT = 3e-4, 0.05
+"""An error that exceeds its claim by the second may come of a change of channel, however plausible it is."""
 _NOISE_DISCOUNT = 0.3
 """Rays leave most of the noise behind, so the weights need fear only part of it."""
+
+
+class _Groups(NamedTuple):
+    """Neighbouring delays that hold a signal. Powers are shares of the newest snapshot's."""
+
+    of_bin: Ints
+    """[bin]: its group, or −1."""
+    covariances: Complex
+    """[time, time, group]"""
+    noises: Floats
+    floors: Floats
+    """The noises, raised to keep a strong group's model well conditioned."""
+    unheard: float
+    """What the other bins of the newest snapshot hold beyond noise."""
+    samples: int
+
+    def scaled(self, gains: Floats) -> Complex:
+        return np.asarray(self.covariances[-len(gains) :, -len(gains) :] * np.outer(gains, gains)[..., None])
 
 
 class _Plan(NamedTuple):
@@ -33,138 +53,150 @@ class _Plan(NamedTuple):
     claimed: float
     gains: Floats
     """[time]: what each of the newest snapshots is multiplied by first."""
+    spectra: Floats | None = None
+
+    def expected(self, claimed: float, ahead: float) -> float:
+        """The error of a prediction whose model claims this much. The test shows how far such claims hold."""
+        unforeseen = max(self.error - _PLAUSIBLE * self.claimed, 0) * max(ahead, 1)
+        foreseen = claimed * min(max(self.error / (self.claimed or 1), 1), _PLAUSIBLE)
+        return max(foreseen, self.error / _PLAUSIBLE * min(ahead, 1)) + unforeseen
 
 
-def predict(link: Link, history: Complex, noises: Floats, ahead: float) -> Estimate:
-    """The channel `ahead` intervals after the newest of `history` [time, antenna, subcarrier], which it overwrites.
+def predict(link: Link, history: Complex, power: float, noises: Floats, aheads: list[float]) -> list[Estimate]:
+    """The channel at these many intervals after the newest of `history` [time, antenna, subcarrier], of this `power`.
 
     `noises` is the noise's profile over delay, as in `noise.floor`: one value if it is white.
     """
-    noise, loudest = float(noises.mean()), float(noises.max())
-    held = Estimate(history[-1].reshape(link.shape).copy(), 0.5, noise, loudest)
+    noise, loudest, scale = float(noises.mean()), float(noises.max()), power**-0.5
+
+    def held(change: float) -> list[Estimate]:
+        h = history[-1].reshape(link.shape) * np.float32(scale)
+        return [
+            Estimate(h, min(change * ahead**2, 0.5) if change < np.inf else 0.5, noise, loudest) for ahead in aheads
+        ]
+
     if len(history) == 1:
-        return held
-    change = max(mean_power(history[-1] - history[-2]) - 2 * noise, 0)
+        return held(np.inf)
     size, places = scipy.fft.next_fast_len(link.span), link.places
-    if link.span > link.subcarriers:
-        history, tones = np.zeros((*history.shape[:2], size), np.complex64), history
-        history[..., places] = tones
-    delays = scipy.fft.ifft(history, size, norm="ortho", overwrite_x=True)
+    tones = slice(link.span) if link.span == link.subcarriers else places
+    delays = (np.empty if isinstance(tones, slice) else np.zeros)((*history.shape[:2], size), np.complex64)
+    delays[..., tones], delays[..., link.span :] = history, 0
+    delays = scipy.fft.ifft(delays, norm="ortho", overwrite_x=True)
     # In these units, sums over bins are shares of the newest snapshot's power.
-    covariances, antennas, noise_a_bin = _covariances(delays) / link.subcarriers, delays.shape[1], loudest / size
+    by_bin, noise_a_bin = covariances(delays, scale * link.subcarriers**-0.5, len(delays)), loudest / size
+    last = by_bin[-2:, -2:].real.sum(axis=2, dtype=float)
+    change = max(last[0, 0] + last[1, 1] - 2 * last[0, 1] - 2 * noise, 0)
     if len(noises) > 1:
         # As if every delay had the most noise: weights are then right at the paths, and quiet delays get none anyway.
-        covariances += noise_a_bin * np.eye(len(delays)) - _noise_in(covariances, noises / size)
-    plan = _choose_plan(covariances, antennas, noise_a_bin)
+        by_bin += noise_a_bin * np.eye(len(delays))[..., None] - _noise_in(by_bin, noises / size)
+    groups = _Groups(*_group(by_bin, delays.shape[1], noise_a_bin), delays[0].size)
+    plan = _choose_plan(groups)
     if plan.error > change + 0.1 * noise:
-        return held._replace(missed=min(change * ahead**2, 0.5))
+        return held(change)
 
-    count = len(plan.gains)
-    weights, missed = _weights(_scaled(covariances, plan.gains), antennas, noise_a_bin, *doppler_grid(count, ahead))
-    weights *= plan.gains[:, None]
-    h = scipy.fft.fft(_weighted_sum(delays[-count:], weights.astype(np.complex64)), norm="ortho", overwrite_x=True)
-    gains = (np.abs(weights) ** 2).sum(axis=0) + 1e-12
-    return Estimate(
-        np.ascontiguousarray(h[:, places]).reshape(link.shape),
-        max(missed, plan.error / _PLAUSIBLE * min(ahead, 1))
-        + max(plan.error - _PLAUSIBLE * plan.claimed, 0) * max(ahead, 1),
-        float((noises * gains).mean()),
-        float(np.average(noises * gains, weights=gains)),
-    )
+    count, iterations = len(plan.gains), _FURTHER_ITERATIONS + _ITERATIONS * (plan.spectra is None)
+    spectra, estimates = likeliest_spectra(groups.scaled(plan.gains), groups.floors, iterations, plan.spectra), []
+    for ahead in aheads:
+        found, misses = wiener_weights(spectra, _NOISE_DISCOUNT * groups.floors, count, ahead)
+        weights = np.zeros((count, len(misses) + 1), np.complex64)
+        weights[:, :-1] = found * plan.gains[:, None]
+        gains = (weights.real**2 + weights.imag**2).sum(axis=0, dtype=float)[groups.of_bin] + 1e-12
+        summed = _weighted_sum(delays[-count:], weights.take(groups.of_bin, axis=1), scale)
+        h = np.ascontiguousarray(scipy.fft.fft(summed, norm="ortho", overwrite_x=True)[:, tones]).reshape(link.shape)
+        missed, carried = plan.expected(float(misses.sum()), ahead), noises * gains
+        estimates.append(Estimate(h, missed, float(carried.sum()) / size, float(carried @ gains / gains.sum())))
+    return estimates
 
 
-def _noise_in(covariances: Complex, noises: Floats) -> Complex:
-    """[bin, time, time], as the bins that hold only noise show it: on a few tones it varies much between snapshots."""
-    quiet = covariances.diagonal(axis1=1, axis2=2).real.mean(axis=1) < _ONLY_NOISE * noises
+def _noise_in(by_bin: Complex, noises: Floats) -> Complex:
+    """[time, time, bin], as the bins that hold only noise show it: on a few tones it varies much between snapshots."""
+    quiet = by_bin.diagonal().real.mean(axis=1) < _ONLY_NOISE * noises
     is_telling = noises[quiet].sum() > noises.sum() / 4
-    pattern = covariances[quiet].sum(axis=0) / noises[quiet].sum() if is_telling else np.eye(covariances.shape[1])
-    return np.asarray(noises[:, None, None] * pattern)
+    pattern = by_bin[..., quiet].sum(axis=2) / noises[quiet].sum() if is_telling else np.eye(len(by_bin))
+    return np.asarray(pattern[..., None] * noises)
 
 
-def _choose_plan(covariances: Complex, antennas: int, noise: float) -> _Plan:
+def _choose_plan(groups: _Groups) -> _Plan:
     """All the history as it is, if that tests well. Else the best of shorter ones, with gain steps undone or not."""
-    count, best = covariances.shape[1], _Plan(np.inf, 0.0, np.ones(1))
+    count, best = len(groups.covariances), _Plan(np.inf, 0.0, np.ones(1))
     if count < 3:
         return _Plan(0.0, 0.0, np.ones(count))
-    powers = np.maximum(covariances.diagonal(axis1=1, axis2=2).real.sum(axis=0) - noise * len(covariances), 1e-6)
+    powers = np.maximum(groups.covariances.diagonal().real.sum(axis=0) - groups.noises.sum(), 1e-6)
+    steps = np.abs(np.log(powers[1:] / powers[:-1]))
     for length in sorted({count, max(3 * count // 4, 3), max(count // 2, 3), 3}, reverse=True):
-        stepped = np.abs(np.diff(np.log(powers[-length:]))).max() > _GAIN_STEP
+        stepped = steps[1 - length :].max() > _GAIN_STEP
         for gains in [np.ones(length), np.sqrt(powers[-1] / powers[-length:])][: 1 + stepped]:
-            plan = _backtest(_scaled(covariances, gains), antennas, noise, gains)
+            plan = _backtest(groups, gains)
             best = plan if plan.error < 0.7 * best.error else best
-        if best.error <= _PLAUSIBLE * best.claimed + _NEGLIGIBLE:
+        if best.error <= min(_PLAUSIBLE * best.claimed + _NEGLIGIBLE, best.claimed + _SUSPECT):
             break
     return best
 
 
-def _scaled(covariances: Complex, gains: Floats) -> Complex:
-    return np.ascontiguousarray(covariances[:, -len(gains) :, -len(gains) :] * np.outer(gains, gains))
-
-
-def _backtest(covariances: Complex, antennas: int, noise: float, gains: Floats) -> _Plan:
-    older = np.ascontiguousarray(covariances[:, :-1, :-1])
-    weights, claimed = _weights(older, antennas, noise, *doppler_grid(len(gains) - 1, 1))
-    misses = np.concatenate([weights, -np.ones((1, len(covariances)))])
-    carried = noise * float((np.abs(misses) ** 2).sum())
-    error = float(np.einsum("ab,bac,cb->", misses, covariances, misses.conj()).real) - carried
+def _backtest(groups: _Groups, gains: Floats) -> _Plan:
+    whole = groups.scaled(gains)
+    spectra = likeliest_spectra(whole[:-1, :-1], groups.floors, _ITERATIONS)
+    weights, claimed = wiener_weights(spectra, _NOISE_DISCOUNT * groups.floors, len(gains) - 1, 1)
+    left, carried = _tested(whole, weights, groups.noises)
     # The noise that was taken off is itself uncertain.
-    return _Plan(error, claimed + carried * (0.02 + (antennas * len(covariances)) ** -0.5), gains)
+    doubt = carried * (0.02 + groups.samples**-0.5)
+    return _Plan(left - carried + groups.unheard, float(claimed.sum()) + doubt, gains, spectra)
 
 
 @kernel
-def _covariances(delays: Complex) -> Complex:
-    """[bin, time, time], averaged over the antennas of `delays` [time, antenna, bin]."""
-    count, antennas, bins = delays.shape
-    covariances, sums = np.empty((bins, count, count), np.complex128), np.empty(bins, np.complex128)
+def _tested(whole: Complex, weights: Complex, noises: Floats) -> tuple[float, float]:
+    """The power that these weights of the older snapshots leave of the newest, and how much of that is noise."""
+    left, carried = 0.0, 0.0
+    for group in range(len(noises)):
+        left, carried = left + whole[-1, -1, group].real, carried + noises[group]
+        for time in range(len(weights)):
+            weight, match = weights[time, group], -2 * whole[time, -1, group]
+            for other in range(len(weights)):
+                match += whole[time, other, group] * weights[other, group].conjugate()
+            left += (weight * match).real
+            carried += noises[group] * (weight.real**2 + weight.imag**2)
+    return left, carried
+
+
+@kernel
+def _group(by_bin: Complex, antennas: int, noise: float) -> tuple[Ints, Complex, Floats, Floats, float]:
+    """All but the last of the fields of `_Groups`, for bins that each have this much noise."""
+    count, bins = len(by_bin), by_bin.shape[2]
+    of_bin, noises, floors = np.empty(bins, np.int64), np.empty(bins), np.empty(bins)
+    first, groups, whole, unheard = 0, 0, 0.0, 0.0
+    for place in range(bins):
+        whole += by_bin[-1, -1, place].real
+    least = max(noise, 1e-6 * whole / bins)
+    while first < bins:
+        width, excess = 0, 0.0
+        while first + width < bins and width < _WIDEST_GROUP:
+            if excess > _FAINT * whole and (width >= _USUAL_GROUP or excess * antennas > _ENOUGH_EVIDENCE * least):
+                break
+            for time in range(count):
+                excess += (by_bin[time, time, first + width].real - least) / count
+            width += 1
+        is_heard = excess > max(_QUIET_SIGMAS * least * np.sqrt(width / (antennas * count)), 1e-7 * whole)
+        for place in range(first, first + width):
+            of_bin[place] = groups if is_heard else -1
+            unheard += 0 if is_heard else by_bin[-1, -1, place].real - noise
+        noises[groups], floors[groups] = width * noise, max(width * least, LOADING * excess)
+        first, groups = first + width, groups + is_heard
+    pooled = np.zeros((count, count, groups), np.complex128)
     for time in range(count):
-        for other in range(time + 1):
-            sums[:] = 0
-            for antenna in range(antennas):
-                a, b = delays[time, antenna], delays[other, antenna]
-                for place in range(bins):
-                    sums[place] += np.complex128(a[place]) * np.complex128(b[place]).conjugate()
+        for other in range(count):
             for place in range(bins):
-                covariances[place, time, other] = sums[place] * (1 / antennas)
-                covariances[place, other, time] = covariances[place, time, other].conjugate()
-    return covariances
+                if of_bin[place] >= 0:
+                    pooled[time, other, of_bin[place]] += by_bin[time, other, place]
+    return of_bin, pooled, noises[:groups], floors[:groups], unheard
 
 
 @kernel
-def _weighted_sum(delays: Complex, weights: Complex) -> Complex:
+def _weighted_sum(delays: Complex, weights: Complex, scale: float) -> Complex:
     count, antennas, bins = delays.shape
     summed = np.zeros((antennas, bins), np.complex64)
+    weights *= np.float32(scale)
     for antenna in range(antennas):
         for time in range(count):
             for place in range(bins):
                 summed[antenna, place] += weights[time, place] * delays[time, antenna, place]
     return summed
-
-
-@kernel
-def _weights(covariances: Complex, antennas: int, noise: float, waves: Floats, later: Complex) -> tuple[Complex, float]:
-    """Weights [time, bin], and the power that they miss, summed over bins."""
-    bins, count, _ = covariances.shape
-    weights, pooled = np.zeros((count, bins), np.complex128), np.empty((count, count), np.complex128)
-    first, missed, whole = 0, 0.0, 0.0
-    for place in range(bins):
-        whole += covariances[place, count - 1, count - 1].real
-    noise = max(noise, 1e-6 * whole / bins)
-    while first < bins:
-        pooled[:] = 0
-        width, excess = 0, 0.0
-        while first + width < bins and width < _WIDEST_GROUP and excess * antennas < _ENOUGH_EVIDENCE * noise:
-            for time in range(count):
-                excess += (covariances[first + width, time, time].real - noise) / count
-                for other in range(count):
-                    pooled[time, other] += covariances[first + width, time, other]
-            width += 1
-        if excess > max(_QUIET_SIGMAS * noise * np.sqrt(width / (antennas * count)), 1e-7 * whole):
-            floor = max(width * noise, _LOADING * excess)
-            powers = periodogram(pooled, waves)
-            refine_spectrum(powers, pooled, floor, waves, _ITERATIONS)
-            found, miss = wiener_weights(powers, _NOISE_DISCOUNT * floor, waves, later)
-            missed += miss
-            for time in range(count):
-                weights[time, first : first + width] = found[time]
-        first += width
-    return weights, missed

@@ -61,7 +61,7 @@ def fit_snapshot(
     if geometry.panels > 1:
         loosen(geometry, config, fit)
 
-    tolerance = _NOISE_TOLERANCE * goal.target if noise < 0 else math.inf
+    tolerance = _NOISE_TOLERANCE * goal.target if noise else math.inf
     measure_profile(view, intake, h, 1 / norm, tolerance, scratch.profile)
     scratch.profile.noise *= request.floor_to_noise
     if stage == NOISE and noise < 0 and trusts_floor(scratch.profile, hint):

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from tap_core.arrays import Floats
+from tap_core.arrays import Floats, Ints
 from tap_core.delays.spectrum import overlap
 from tap_core.delays.view import Geometry, View
 from tap_core.noise.profile import MAX_ROWS, Profile
@@ -50,9 +50,11 @@ from tap_core.simd.records import Record, array
 class Candidates(Record):
     scores: Floats = array(np.float32, MAX_ROWS + WIDTH)
     delays: Floats = array(float, MAX_ROWS)
+    faint: Ints = array(np.int8, MAX_ROWS)
     count: int
 
 
+BINS_A_CROWDED_TAP = 8
 SHARING_BITS = 8.0
 """What a ray saves by sharing a tap: the delay, and some of its angles."""
 
@@ -64,6 +66,9 @@ _CLOSE_ENOUGH = 0.7
 """A ray with this share of the best other score is taken without looking further."""
 _FORESEEN_SHARE = 0.3
 """While the fit is far from the target, the final price is guessed from this share of the aim."""
+_DIP_SIGMAS, _CLUSTER_BINS = 0.7, 1.5
+"""A delay is faint if noise would have to dip this far to hide a ray there. Paths cluster, so it is searched only
+this near to a tap."""
 _GROWTH = 1.25
 """All rays are refined each time that their count has grown by this factor."""
 
@@ -72,11 +77,14 @@ _GROWTH = 1.25
 def list_profile(geometry: Geometry, profile: Profile, goal: Goal, least: float, candidates: Candidates) -> None:
     """The candidates are the delays where the profile could hide a ray of `least` energy."""
     floor = goal.noise * profile.width * (1 - 1 / math.sqrt(profile.antennas))
-    count = 0
+    quiet = min(goal.noise, profile.noise) * profile.width * (1 - _DIP_SIGMAS / math.sqrt(profile.antennas))
+    # A sample of the antennas could hide more.
+    count, telling = 0, (profile.antennas == geometry.branches * geometry.sites) * (quiet + goal.noise_on_tap)
     for row in range(geometry.fft_size):
         score = _PROFILE_ROOM * (profile.power[row] - floor)
         if score > least:
             candidates.scores[count], candidates.delays[count] = score, row / geometry.fft_size
+            candidates.faint[count] = profile.power[row] < telling
             count += 1
     _close_list(candidates, count)
 
@@ -84,7 +92,7 @@ def list_profile(geometry: Geometry, profile: Profile, goal: Goal, least: float,
 @inner
 def list_proposals(proposals: Floats, candidates: Candidates) -> None:
     for index in range(len(proposals)):
-        candidates.scores[index], candidates.delays[index] = 1, proposals[index]
+        candidates.scores[index], candidates.delays[index], candidates.faint[index] = 1, proposals[index], 0
     _close_list(candidates, len(proposals))
 
 
@@ -118,6 +126,8 @@ def _find_ray(view: View, fit: Fit, candidates: Candidates, goal: Goal, least: f
     while scores[rival] > least:
         index, scores[rival] = rival, 0
         rival = _leader(candidates)
+        if candidates.faint[index] and _is_remote(geometry, fit, candidates.delays[index]):
+            continue
         bar = max(_CLOSE_ENOUGH * scores[rival], least)
         residual_at(view, fit, candidates.delays[index], fit.tap_count)
         bound = inner_product(geometry, fit.residual, fit.residual) - max(noise, 0)
@@ -141,11 +151,23 @@ def _find_ray(view: View, fit: Fit, candidates: Candidates, goal: Goal, least: f
 @inner
 def nearest_tap(fit: Fit, tap: int) -> tuple[int, float]:
     """The closest other tap and how much later it lies, or −1."""
+    return _nearest(fit, fit.delays[tap], tap)
+
+
+@inline
+def _is_remote(geometry: Geometry, fit: Fit, delay: float) -> bool:
+    """No delay is remote from a crowd of taps, which may be chasing noise that the profile does not show."""
+    is_crowd = fit.tap_count * BINS_A_CROWDED_TAP >= geometry.span
+    return bool(not is_crowd and abs(_nearest(fit, delay, -1)[1]) * geometry.span > _CLUSTER_BINS)
+
+
+@inner
+def _nearest(fit: Fit, delay: float, but: int) -> tuple[int, float]:
     nearest, distance = -1, 1.0
     for other in range(fit.tap_count):
-        apart = fit.delays[other] - fit.delays[tap]
+        apart = fit.delays[other] - delay
         apart -= np.rint(apart)
-        if other != tap and abs(apart) < abs(distance):
+        if other != but and abs(apart) < abs(distance):
             nearest, distance = other, apart
     return nearest, distance
 

@@ -73,5 +73,5 @@ def _best_lag(twice: Floats, reference: Floats, strongest: Ints, matches: Floats
     for lag in range(points):
         peak = lag if matches[lag] > matches[peak] else peak
     before, after = matches[peak - 1], matches[(peak + 1) % points]
-    between = (after - before) / (4 * matches[peak] - 2 * (before + after) + 1e-30)
+    between = (after - before) / max(4 * matches[peak] - 2 * (before + after), 1e-30)
     return peak, peak - points * (2 * peak >= points) + min(max(between, -0.5), 0.5)

@@ -142,6 +142,12 @@ def join(builder: Any, real: Any, imag: Any) -> Any:
     return real + imag
 
 
+@_operation(lambda z: _LANES)
+def unzipped(builder: Any, z: Any) -> Any:
+    """For what `load` takes from an array of complex64, whose real and imaginary parts alternate."""
+    return [_shuffle(builder, z[0], z[1], list(range(part, 2 * WIDTH, 2))) for part in (0, 1)]
+
+
 @_operation(lambda z: _REALS)
 def real_part(builder: Any, z: Any) -> Any:
     return z[:1]

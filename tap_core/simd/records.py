@@ -12,6 +12,18 @@ Int32 = Annotated[int, np.int32]
 Float32 = Annotated[float, np.float32]
 
 
+class _Item(np.void):
+    """Fields are attributes. `np.record` does that too, but slows every other attribute, and so each kernel's call."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in (self.dtype.names or ()):
+            raise AttributeError(name)
+        return self[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
+
+
 class Record:
     """A subclass's annotations become its `dtype`. It has no instances: it is the type of that dtype's items.
 
@@ -28,7 +40,7 @@ class Record:
             end += -end % (CACHE_LINE if holds_lanes else kind.alignment)
             fields[name] = kind, end
             end += kind.itemsize
-        cls.dtype = np.dtype((np.record, np.dtype(fields, align=True)), align=True)  # type: ignore[call-overload]
+        cls.dtype = np.dtype((_Item, np.dtype(fields, align=True)), align=True)  # type: ignore[call-overload]
 
 
 Kind = TypeVar("Kind", bound=Record)

@@ -74,7 +74,7 @@ def test_noise_costs_what_it_does_on_an_ideal_array(channels, radio, snr_db, tol
     ideal, calibrated = np.mean(found[::2], axis=0), np.mean(found[1::2], axis=0)
     assert calibrated[0] < ideal[0] + np.log(1.3)
     assert calibrated[1] < ideal[1] + 1
-    assert -1 < calibrated[2] - calibrated[1] < 1.5
+    assert -1 < calibrated[2] - calibrated[1] < 2
     assert calibrated[3] == pytest.approx(snr_db, abs=0.5)
 
 

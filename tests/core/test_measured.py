@@ -98,7 +98,9 @@ def test_tracking_still_saves_while_the_comb_hops():
 def test_history_and_prediction_work_on_masked_windows():
     h = channel(1, 7)
     window = np.where(COMB, noisy(h[:6], 0.5), np.nan)
-    alone, smoothed = (Encoder(LINK).encode(each, 0.5, measured=COMB) for each in (window[-1:], window))
+    alone, smoothed = (
+        Encoder(LINK, target_nmse_db=-30).encode(each, 0.5, measured=COMB) for each in (window[-1:], window)
+    )
     assert error_db(h[5], smoothed, COMB) < error_db(h[5], alone, COMB) - 1
     assert smoothed.nmse_db > error_db(h[5], smoothed, COMB) - 2.5
     predicted = Encoder(LINK).encode(np.where(COMB, h[:6], np.nan), 0, ahead=1, measured=COMB)

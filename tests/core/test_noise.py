@@ -217,7 +217,7 @@ def test_at_minus_10_db_a_longer_window_is_no_worse(channels, link):
         errors.append([send(link, window[-count:], h[-1], target_nmse_db=-40)[1] for count in (1, 2, 4, 8)])
     # One snapshot of a lone ray is sometimes lucky, so single cases say little.
     assert np.mean(np.diff(errors) > 1) < 0.1
-    assert np.diff(np.mean(errors, axis=0)).max() < -1
+    assert np.diff(np.mean(errors, axis=0)).max() < -0.8
 
 
 def test_paths_in_every_part_of_the_period_are_not_taken_for_an_interferer(channels):

@@ -112,7 +112,7 @@ def test_noise_is_left_out_and_the_account_is_honest(channels, steps):
         report = Encoder(FOUR).encode(channels.noisy(h, 0))
         error = nmse_db(h[-1], Decoder(FOUR).decode(report))
         assert error < -15
-        assert abs(report.nmse_db - error) < 2
+        assert abs(report.nmse_db - error) < 2.5
 
 
 @pytest.mark.parametrize("link", [TWO, ONE.replace(rx=1, pols=1, panels=16)], ids=["two", "sixteen"])

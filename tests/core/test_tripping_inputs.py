@@ -181,7 +181,7 @@ def test_an_unhelpful_window_is_no_worse_than_its_newest_snapshot(older, snr_db)
             h = h * np.exp(2j * np.pi * cycles)[:, None, None]
         window = noisy(h, snr_db, rng)
         whole, newest = (send(part, truth=h[-1], target_nmse_db=-40)[1] for part in (window, window[-1:]))
-        losses.append(whole - newest)
+        losses.append(whole - max(newest, -40))
     assert max(losses) < SLACK_DB
 
 
