@@ -4,9 +4,6 @@ FROM python:3.11.13-slim-bookworm
 ENV PATH=/opt/tap/venv/bin:$PATH
 ENV NUMBA_CACHE_DIR=/opt/tap/kernels
 ENV ORT_DISABLE_TELEMETRY=1
-# glibc would hand each large message's memory back to the system, and fault it in again for the next.
-ENV MALLOC_MMAP_THRESHOLD_=33554432
-ENV MALLOC_TRIM_THRESHOLD_=67108864
 
 COPY . /opt/tap/source
 RUN python -m venv /opt/tap/venv && pip install --no-cache-dir /opt/tap/source

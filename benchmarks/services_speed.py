@@ -25,7 +25,7 @@ from tap_core.arrays import Complex, Floats
 from tap_core.link.profiles import PROFILES
 from tap_services import Client, Credentials, Outputs, PrecoderOptions, Result, Window, connection
 from tap_services.emulator.channels import Channels, measure
-from tap_services.processes import ALLOCATOR, ServiceProcess, running_link
+from tap_services.processes import ServiceProcess, running_link
 from tap_services.v1 import ue_pb2, ue_pb2_grpc
 
 UES, DEPTH, NOISE_VAR, SUBBAND = 16, 4, 0.01, 4
@@ -131,7 +131,7 @@ def throughput(profile: str, client: Client, empty: grpc.Channel) -> str:
 def empty_service(*bs: str) -> Iterator[tuple[int, str]]:
     """Its process id and its address."""
     command = [sys.executable, str(Path(__file__).with_name("empty_service.py")), *bs]
-    with subprocess.Popen(command, env=ALLOCATOR | os.environ, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout
             yield process.pid, process.stdout.readline().strip()

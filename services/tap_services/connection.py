@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 import grpc
 
+from tap_core.workers.allocator import keep_large_blocks
 from tap_services.settings import Credentials
 
 UE_HEADER, CELL_HEADER = "x-ue-id", "x-cell-id"
@@ -29,6 +30,7 @@ _OPTIONS = (
 
 
 def connect(address: str, credentials: Credentials) -> grpc.Channel:
+    keep_large_blocks()
     tls = _tls(credentials)
     return grpc.secure_channel(address, tls, _OPTIONS) if tls else grpc.insecure_channel(address, _OPTIONS)
 

@@ -14,6 +14,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from tap_core import TapError
+from tap_core.workers.allocator import keep_large_blocks
 from tap_services import wire
 from tap_services.connection import PING_MS, read_pem
 from tap_services.errors import GRPC_STATUS, NEEDS_TOKEN, Reason, Refusal
@@ -62,6 +63,7 @@ class GrpcSide:
 
 
 def new_server(settings: ServiceSettings, interceptors: list[grpc.aio.ServerInterceptor]) -> grpc.aio.Server:
+    keep_large_blocks()
     options = (
         ("grpc.server.max_pending_requests", _MAX_ARRIVALS),
         ("grpc.server.max_pending_requests_hard_limit", _MAX_ARRIVALS),

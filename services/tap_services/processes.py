@@ -10,9 +10,6 @@ from contextlib import contextmanager
 from typing import Self
 from urllib.request import ProxyHandler, build_opener
 
-# glibc hands large blocks back to the system at once, and every big message then pays to fault them in again.
-ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "33554432", "MALLOC_TRIM_THRESHOLD_": "67108864"}
-
 
 class ServiceProcess:
     """`tap-csi ue` or `tap-csi bs`. It takes free ports unless its flags or `environment` name others.
@@ -29,7 +26,7 @@ class ServiceProcess:
         self._command = command
         self.process = subprocess.Popen(
             [sys.executable, "-m", "tap_cli", command, *flags],
-            env=ALLOCATOR | inherited | {"TAP_PORT": "0", "TAP_HTTP_PORT": "0", **(environment or {})},
+            env=inherited | {"TAP_PORT": "0", "TAP_HTTP_PORT": "0", **(environment or {})},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             text=True,
