@@ -3,10 +3,12 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tap_core import Decoder, Link, Report
-from tap_core.format.versions import FORMAT
+from tap_core.format.versions import FORMAT, FORMATS
+from tap_core.link import whole_number
 from tap_services import uploads, wire
 from tap_services.answers import Answerer, Channel, Served
 from tap_services.calibrator import Calibrator
@@ -17,6 +19,8 @@ from tap_services.settings import MIB, BsSettings
 from tap_services.store import Key, Store
 from tap_services.v1 import bs_pb2, types_pb2
 from tap_services.warm import warm_up_bs
+
+_LIGHT_REPORT_BYTES, _LIGHT_CHANNEL_BYTES = 512, MIB
 
 
 @dataclass(slots=True)
@@ -69,15 +73,15 @@ class BsService(Service):
             cell, deliveries = (request.simulation, request.cell), request.deliveries
             self.check_batch(*cell, deliveries)
             link = self._links.find(request.link, request.simulation).link
-            answerer = Answerer(request.outputs, self.metrics)
+            answerer = _answerer(request.outputs.SerializeToString(), self.metrics)
             self._check_rebuilt_size(answerer, [link] * len(deliveries))
 
             def prepare(delivery: bs_pb2.Delivery) -> _Job:
                 data, is_bare = delivery.report, delivery.HasField("report_format")
                 report = uploads.read_payload(data) if is_bare else uploads.read_report(data, link)
-                fresh = Decoder(link, report_format=_report_format(delivery))
+                report_format = whole_number("report_format", _report_format(delivery), FORMATS[0], FORMAT)
                 decoder = self._take_decoder((*cell, delivery.ue), link, delivery) if delivery.ue else None
-                return _Job(delivery, report, decoder or fresh)
+                return _Job(delivery, report, decoder or Decoder(link, report_format=report_format))
 
             def read(job: _Job) -> _Decoded:
                 start = time.perf_counter()
@@ -96,7 +100,8 @@ class BsService(Service):
                 return served
 
             jobs = each(prepare, deliveries)
-            decoded = await self._workers.each(read, jobs)
+            is_light = self._is_light(answerer, link, deliveries)
+            decoded = each(read, jobs) if is_light else await self._workers.each(read, jobs)
             for job, outcome in zip(jobs, decoded, strict=True):
                 if isinstance(job, _Job) and isinstance(outcome, Refusal):
                     self._return_decoder((*cell, job.delivery.ue), job)
@@ -110,7 +115,7 @@ class BsService(Service):
         with self.call():
             cell = request.simulation, request.cell
             self.check_batch(*cell, request.subjects)
-            answerer = Answerer(request.outputs, self.metrics)
+            answerer = _answerer(request.outputs.SerializeToString(), self.metrics)
 
             def find(subject: bs_pb2.Subject) -> Channel:
                 held = self._held.get((*cell, subject.ue))
@@ -166,6 +171,12 @@ class BsService(Service):
         if held and held.decoder is None and held.can_follow(job.decoder.link, job.delivery):
             held.decoder = job.decoder
 
+    def _is_light(self, answerer: Answerer, link: Link, deliveries: Sequence[bs_pb2.Delivery]) -> bool:
+        """Whether the only work in hand is so small that handing it to a thread would add much to its time."""
+        is_alone = self._calls == len(deliveries) == 1
+        is_small = len(deliveries[0].report) <= _LIGHT_REPORT_BYTES
+        return is_alone and is_small and answerer.rebuilt_bytes(link) <= _LIGHT_CHANNEL_BYTES
+
     def _check_rebuilt_size(self, answerer: Answerer, links: Iterable[Link]) -> None:
         size = sum(map(answerer.rebuilt_bytes, links)) / MIB
         self.check_limit("max_rebuilt_mib", size, "MiB of rebuilt channels", "ask for fewer UEs or subcarriers")
@@ -182,6 +193,11 @@ class BsService(Service):
         if refusal.reason is Reason.TRACKING_LOST:
             self.metrics.resyncs.inc()
         return types_pb2.Answer(status=self.refuse(refusal).status)
+
+
+@lru_cache(maxsize=16)
+def _answerer(outputs: bytes, metrics: ServiceMetrics) -> Answerer:
+    return Answerer(types_pb2.Outputs.FromString(outputs), metrics)
 
 
 def _report_format(delivery: bs_pb2.Delivery) -> int:

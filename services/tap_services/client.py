@@ -52,6 +52,7 @@ class Client:
         self._bs = bs_pb2_grpc.BsServiceStub(self._channels[1])  # type: ignore[no-untyped-call]
         self._ue_name, self._bs_name = f"the UE at {ue}", f"the BS at {bs}"
         self._clock = Clock()
+        self._last_encoder = DEFAULT_ENCODER, DEFAULT_ENCODER.encoder_message
         self._delivered: dict[tuple[str, str], int] = {}
         self._has_used_ue = self._has_used_bs = False
 
@@ -153,7 +154,9 @@ class Client:
         cell: str,
     ) -> None:
         request.link.CopyFrom(wire.link_message(link))
-        request.encoder.CopyFrom(encoder.encoder_message)
+        if (last := self._last_encoder)[0] is not encoder:
+            last = self._last_encoder = encoder, encoder.encoder_message
+        request.encoder.CopyFrom(last[1])
         request.outputs.CopyFrom(outputs.message)
         request.simulation, request.cell = self.simulation, cell
         self._has_used_ue = True

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
 
 from tap_core import Report
 from tap_services.errors import Reason
+from tap_services.histograms import Histogram, Series
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -37,8 +38,12 @@ class Metrics:
     def gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
         return Gauge(f"tap_{self.role}_{name}", meaning, labels, registry=self.registry)
 
-    def histogram(self, name: str, meaning: str, buckets: Sequence[float], *labels: str) -> Histogram:
-        return Histogram(f"tap_{self.role}_{name}", meaning, labels, registry=self.registry, buckets=buckets)
+    def histogram(self, name: str, meaning: str, buckets: Sequence[float]) -> Series:
+        return self.histograms(name, meaning, buckets).labels()
+
+    def histograms(self, name: str, meaning: str, buckets: Sequence[float], *labels: str) -> Histogram:
+        self.registry.register(histogram := Histogram(f"tap_{self.role}_{name}", meaning, buckets, labels))
+        return histogram
 
     def count_refusal(self, reason: Reason) -> None:
         self._errors[reason].inc()
@@ -51,7 +56,7 @@ class Metrics:
 class ServiceMetrics(Metrics):
     def __init__(self, role: str, stages: Sequence[str]) -> None:
         super().__init__(role)
-        seconds = self.histogram("stage_seconds", "Time in each stage. The stage `call` spans all.", SECONDS, "stage")
+        seconds = self.histograms("stage_seconds", "Time in each stage. The stage `call` spans all.", SECONDS, "stage")
         self.stage = {stage: seconds.labels(stage) for stage in ("call", "queue", *stages)}
         self.resyncs = self.counter("resyncs", "Times that a UE's tracking broke and had to start afresh.")
         self.active_ues = self.gauge("active_ues", "UEs with state here that was used in the last minute.")

@@ -4,6 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import grpc
@@ -49,7 +50,7 @@ class _Job(NamedTuple):
 class UeService(Service):
     """A call takes a UE's tracking encoder out of the store, and puts it back only if all went well.
 
-    So no encoder is ever used by two threads, and whatever goes wrong, the UE's next report starts afresh.
+    So no such encoder is ever used by two threads, and whatever goes wrong, the UE's next report starts afresh.
     """
 
     contract = ue_pb2.DESCRIPTOR.services_by_name["UeService"]
@@ -118,10 +119,9 @@ class UeService(Service):
         response.calibration = request.link.calibration
         if stream:
             stream.calibration_source = source
-        track, options = request.encoder.track, wire.to_arguments(request.encoder)
-        limits = {name: options.pop(name, None) for name in _LIMITS}
-        setup = link, request.cell, *options.items()
-        unused = [Encoder(link, **limits, **options)]  # bad options fail the call before any UE's state is touched
+        # Bad options fail the call before any UE's state is touched.
+        limits, options, untracked = _read_options(link, request.encoder.SerializeToString())
+        track, setup = request.encoder.track, (link, request.cell, *options.items())
 
         def prepare(window: ue_pb2.Window) -> _Job:
             if not window.ue and (track or stream):
@@ -133,7 +133,7 @@ class UeService(Service):
             if track and (encoder := self._take_encoder((simulation, window.ue), setup, window.restart)):
                 encoder.set_limits(**limits)
             else:
-                encoder = unused.pop() if unused else Encoder(link, **limits, **options)
+                encoder = Encoder(link, **limits, **options) if track else untracked
             noises = {name: getattr(window, name) for name in ("noise_var", "data_noise_var") if window.HasField(name)}
             return _Job(window.ue, samples, noises | {"ahead": ahead}, encoder)
 
@@ -229,6 +229,14 @@ class UeService(Service):
                 return await self._deliver(batch, None)
             return [types_pb2.Answer(status=refusal.status)] * len(batch.deliveries)
         return response.answers
+
+
+@lru_cache(maxsize=16)
+def _read_options(link: Link, message: bytes) -> tuple[dict[str, Any], dict[str, Any], Encoder]:
+    """The limits, the other options, and an encoder with both. If it does not track, any threads may share it."""
+    options = wire.to_arguments(ue_pb2.EncoderOptions.FromString(message))
+    limits = {name: options.pop(name, None) for name in _LIMITS}
+    return limits, options, Encoder(link, **limits, **options)
 
 
 def _fills_budget(report: Report, options: ue_pb2.EncoderOptions) -> bool:

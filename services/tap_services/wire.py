@@ -110,15 +110,18 @@ def check_known(message: Message) -> None:
     if unknown := UnknownFieldSet(message):
         problem = f"{message.DESCRIPTOR.name} has no field {unknown[0].field_number} in this version of the contract"
         raise TapError(f"{problem}: leave it out, or update the service")
-    for name in _nested_fields(message.DESCRIPTOR):
-        nested = getattr(message, name)
-        for part in [nested] if isinstance(nested, Message) else nested:
+    single, repeated = _nested_fields(message.DESCRIPTOR)
+    for name in filter(message.HasField, single):
+        check_known(getattr(message, name))
+    for name in repeated:
+        for part in getattr(message, name):
             check_known(part)
 
 
 @cache
-def _nested_fields(descriptor: Descriptor) -> list[str]:
-    return [field.name for field in descriptor.fields if field.message_type]
+def _nested_fields(descriptor: Descriptor) -> tuple[list[str], list[str]]:
+    nested = [field for field in descriptor.fields if field.message_type]
+    return [field.name for field in nested if field.has_presence], [f.name for f in nested if not f.has_presence]
 
 
 def to_arguments(message: Message) -> dict[str, Any]:

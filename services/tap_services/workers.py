@@ -7,9 +7,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from prometheus_client import Histogram
-
 from tap_services.errors import Refusal, each
+from tap_services.histograms import Series
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -21,10 +20,10 @@ _TURN_S = 0.02
 class Workers:
     """Threads on which calls take turns.
 
-    Even work that looks quick comes here: its cost depends on the channel, and on the loop it would stall the probes.
+    Even an encode that looks quick comes here: its cost depends on the channel, and it could stall the probes.
     """
 
-    def __init__(self, threads: int, queue_time: Histogram) -> None:
+    def __init__(self, threads: int, queue_time: Series) -> None:
         self._count = threads
         self._threads = ThreadPoolExecutor(threads, "worker")
         self._queue_time = queue_time
