@@ -7,19 +7,19 @@ import os
 import sys
 import time
 import timeit
-from importlib.resources import files
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
+from common import geometric_mean, noisy, path_set
 
 from tap_core import Decoder, Encoder, quality, warm_up
 from tap_core.calibration import learn
 from tap_core.calibration.flaws import RADIOS, Radio
 from tap_core.link.profiles import PROFILES
-from tap_core.paths import PathSet
 
 LEARNING_SNR_DB, REPORTING_SNR_DB = 20, 25
+EACH_UE = 1, 2, 3
 
 
 def radios(link):
@@ -34,13 +34,8 @@ def radios(link):
 
 
 def channels(link, *environments):
-    sets = [PathSet.load(files("tap_services") / "data" / f"{name}.npz") for name in environments]
+    sets = [path_set(name) for name in environments]
     return np.array([paths.cfr(link, ue, imperfect_timing=True)[0] for paths in sets for ue in range(len(paths))])
-
-
-def noisy(h, snr_db):
-    noise = np.random.default_rng(0).standard_normal((*h.shape, 2), np.float32).view(np.complex64)[..., 0]
-    return h + noise * np.sqrt(np.mean(abs(h) ** 2, axis=(1, 2, 3), keepdims=True) / 2) * 10 ** (-snr_db / 20)
 
 
 def seconds(call, argument):
@@ -50,15 +45,11 @@ def seconds(call, argument):
 def measure(link, seen):
     """[ue, 4]: the bits, the seconds to encode and to decode, and the true NMSE in dB."""
     encode, decode, found = Encoder(link).encode, Decoder(link).decode, []
-    for clean, window in zip(seen, noisy(seen, REPORTING_SNR_DB)[:, None], strict=True):
+    for clean, window in zip(seen, noisy(seen, REPORTING_SNR_DB, EACH_UE)[:, None], strict=True):
         report = encode(window)
         times = seconds(encode, window), seconds(decode, report)
         found.append((report.bits, *times, quality.nmse_db(clean, decode(report))))
     return np.array(found)
-
-
-def geometric_mean(values):
-    return np.exp(np.mean(np.log(values), axis=0))
 
 
 if __name__ == "__main__":
@@ -70,10 +61,10 @@ if __name__ == "__main__":
         cities, hall = channels(link, "rt_uma", "rt_umi"), channels(link, "rt_inf")
         for name, flaws in radios(link).items():
             radio, start = Radio(link, flaws), time.process_time()
-            calibrated = learn(link, noisy(radio(cities), LEARNING_SNR_DB)).link
+            calibrated = learn(link, noisy(radio(cities), LEARNING_SNR_DB, EACH_UE)).link
             learning_s = time.process_time() - start
             ideal, found = measure(link, hall), measure(calibrated, radio(hall))
-            before = [Encoder(link).encode(h[None]).bits for h in noisy(radio(hall), REPORTING_SNR_DB)]
+            before = [Encoder(link).encode(h[None]).bits for h in noisy(radio(hall), REPORTING_SNR_DB, EACH_UE)]
             bits, encoding, decoding = geometric_mean(found[:, :3] / ideal[:, :3])
             print(
                 f"| `{profile}` | {name} | {geometric_mean(before / ideal[:, 0]):.1f} | {bits:.2f} "

@@ -15,6 +15,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 import scipy.fft
+from common import geometric_mean, noisy, table
 
 from tap_core import Decoder, Encoder, TrackingError, paper, precoding, quality, warm_up
 from tap_core.link.profiles import PROFILES
@@ -25,22 +26,9 @@ STEP_S = 5e-3
 PAPER_TAPS = (*range(1, 9), 10, 12, 14, 17, 20, 24, 28, 34, 40, 48, 64)
 
 
-def noisy(h, snr_db, seed=0):
-    noise = np.random.default_rng(seed).standard_normal((*h.shape, 2), np.float32).view(np.complex64)[..., 0]
-    return h + noise * np.float32(np.sqrt(np.mean(abs(h.astype(complex)) ** 2) / 2) * 10 ** (-snr_db / 20))
-
-
 def timed(call, *arguments, **named):
     start = time.perf_counter()
     return call(*arguments, **named), time.perf_counter() - start
-
-
-def geometric_mean(values):
-    return float(np.exp(np.mean(np.log(values))))
-
-
-def table(header, rows):
-    print("\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows)), end="\n\n")
 
 
 class Bench:

@@ -1,7 +1,8 @@
 """The floor for services_speed.py: the services' own gRPC server, with methods that do nothing.
 
-A request's `cell` says how many bytes of ready-made answer to send back. Given another's address, Encode
-first makes an empty call to it, as the UE does to the BS. It prints its own address and serves until killed.
+A request's `cell` says how many bytes of ready-made answer to send back. For an answer that is not empty,
+Encode first calls the address that it was given, as the UE calls the BS. It prints its own address, and
+serves until killed.
 """
 
 import asyncio
@@ -30,7 +31,8 @@ class Empty(ue_pb2_grpc.UeServiceServicer, bs_pb2_grpc.BsServiceServicer):
         self._bs = bs and bs_pb2_grpc.BsServiceStub(connect_async(bs, Credentials()))
 
     async def Encode(self, request: ue_pb2.EncodeRequest, context: Any) -> ue_pb2.EncodeResponse:
-        await self._bs.Decode(bs_pb2.DecodeRequest(cell=request.cell), timeout=30, metadata=_ROUTE)
+        if request.cell != "0":
+            await self._bs.Decode(bs_pb2.DecodeRequest(cell=request.cell), timeout=30, metadata=_ROUTE)
         return answers(request.cell)[0]
 
     async def EncodeStream(self, requests: AsyncIterator[ue_pb2.EncodeStreamRequest], context: Any) -> None:

@@ -1,21 +1,20 @@
-"""Time reading, encoding and decoding channel files, each beside its floor, on one core."""
+"""Time reading, encoding and decoding channel files, each beside its floor, on one core unless it says otherwise."""
 
 import os
 import tempfile
 import timeit
 from functools import partial
-from importlib.resources import files
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
 
 import h5py
 import numpy as np
 import scipy.io
+from common import path_set, start_worker, table
 
 from tap_core import Encoder, Link
 from tap_core.files import decode_file, encode_file, load_channels
 from tap_core.link.profiles import NR
-from tap_core.paths import PathSet
 
 LAYOUT = {"axes": "ue,time,rx,port,subcarrier", "spacing_hz": 360e3, "pols": 2, "rows": 2}
 
@@ -23,6 +22,10 @@ LAYOUT = {"axes": "ue,time,rx,port,subcarrier", "spacing_hz": 360e3, "pols": 2, 
 def read_hdf5(path):
     with h5py.File(path) as file:
         return file["h"][:]
+
+
+def read_parts(path):
+    return np.load(path).astype(np.float32)
 
 
 def encode_in_memory(h, link=NR):
@@ -48,8 +51,36 @@ def cases(folder, h):
     yield "Read `.npz`", partial(read, npz), "`np.load`", lambda: np.load(npz)["h"]
     yield "Read HDF5", partial(read, hdf5), "`h5py`", partial(read_hdf5, hdf5)
     yield "Read MAT v5", partial(read, mat), "`loadmat`", partial(scipy.io.loadmat, mat)
-    yield "Encode", partial(encode_file, npy, tap, LAYOUT, workers=1), "`Encoder` alone", partial(encode_in_memory, h)
-    yield "Decode", partial(decode_file, tap, out), "`np.save` and `fsync`", partial(save_to_disk, out, h)
+    yield from other_forms(folder, h)
+    one, two = (partial(encode_file, npy, tap, LAYOUT, workers=workers) for workers in (1, 2))
+    yield "Encode", one, "`Encoder` alone", partial(encode_in_memory, h)
+    start_worker(two)
+    yield "Encode on two cores", two, "one core", one
+    for suffix in "npy", "npz", "mat":
+        decode = partial(decode_file, tap, out.with_suffix(f".{suffix}"), workers=1)
+        yield f"Decode to `.{suffix}`", decode, "`np.save` and `fsync`", partial(save_to_disk, out, h)
+
+
+def other_forms(folder, h):
+    parts, halves, cells, records = (folder / name for name in ("iq.npy", "halves.npz", "cells.mat", "records.h5"))
+    np.save(parts, (h[..., None].view(np.float32) * (3e4 / abs(h).max())).astype(np.int16))
+    np.savez(halves, h_re=h.real, h_im=h.imag)
+    members = np.empty(len(h), object)
+    members[:] = list(h)
+    scipy.io.savemat(cells, {"h": members})
+    with h5py.File(records, "w") as file:
+        file["h"] = h.view([("real", np.float32), ("imag", np.float32)])
+    read = partial(load_channels, layout=LAYOUT)
+    read_iq = partial(load_channels, parts, LAYOUT | {"axes": LAYOUT["axes"] + ",iq"})
+    yield (
+        "Read int16 I and Q",
+        read_iq,
+        "`np.load`, `astype`",
+        partial(read_parts, parts),
+    )
+    yield "Read two real arrays", partial(read, halves), "`np.load`", lambda: dict(np.load(halves))
+    yield "Read MAT cells", partial(read, cells), "`loadmat`", partial(scipy.io.loadmat, cells)
+    yield "Read HDF5 records", partial(read, records), "`h5py`", partial(read_hdf5, records)
 
 
 def partly_measured(folder, city):
@@ -67,13 +98,14 @@ def partly_measured(folder, city):
     yield f"Encode {len(city)} CsiNet patches", partial(encode, {"preset": "csinet"}), "whole", floor
 
 
+def row(name, call, floor_name, floor):
+    ours, bare = (1e3 * min(timeit.repeat(timed, number=1, repeat=3)) for timed in (call, floor))
+    return name, f"{ours:.0f}", floor_name, f"{bare:.0f}", f"{ours / bare:.2f}"
+
+
 if __name__ == "__main__":
-    city = PathSet.load(files("tap_services") / "data" / "rt_uma.npz")
+    city = path_set("rt_uma")
     channels = np.stack([city.cfr(NR, ue, np.arange(40) * 5e-3) for ue in range(len(city))])
-    print(f"| {channels.nbytes / 1e6:.0f} MB | Time, ms | Floor | Floor, ms | Ratio |\n|---|--:|---|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
-        for name, call, floor_name, floor in chain(
-            cases(Path(scratch), channels), partly_measured(Path(scratch), city)
-        ):
-            ours, bare = (1e3 * min(timeit.repeat(timed, number=1, repeat=3)) for timed in (call, floor))
-            print(f"| {name} | {ours:.0f} | {floor_name} | {bare:.0f} | {ours / bare:.1f} |")
+        every = chain(cases(Path(scratch), channels), partly_measured(Path(scratch), city))
+        table((f"{channels.nbytes / 1e6:.0f} MB", "Time, ms", "Floor", "Floor, ms", "Ratio"), starmap(row, every))

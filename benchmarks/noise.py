@@ -10,7 +10,8 @@ from typing import get_args
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
-from calibration import channels, geometric_mean, seconds
+from calibration import channels, seconds
+from common import geometric_mean
 
 from tap_core import Decoder, Encoder, quality, warm_up
 from tap_core.link.profiles import PROFILES

@@ -1,16 +1,16 @@
 """Bits and time on several panels, against one panel with as many ports, or against a report for each site."""
 
 import time
-from importlib.resources import files
 
 import numpy as np
+from common import geometric_mean, path_set
 
 from tap_core import Encoder, Link, warm_up
 from tap_core.arrays import Complex, Floats
 from tap_core.link.profiles import NR
 from tap_core.paths import PathSet
 
-SETS = [PathSet.load(f"{files('tap_services')}/data/rt_{name}.npz") for name in ("uma", "umi", "inf")]
+SETS = [path_set(f"rt_{name}") for name in ("uma", "umi", "inf")]
 PANEL = NR.replace(cols=4)
 Places = list[tuple[float, float]]
 SIDE_BY_SIDE: dict[str, tuple[Places, tuple[int, int]]] = {
@@ -40,7 +40,7 @@ def cost(link: Link, windows: list[Complex]) -> Floats:
 
 
 def show(name: str, ratios: Floats) -> None:
-    bits, seconds = np.exp(np.log(ratios).mean(axis=0))
+    bits, seconds = geometric_mean(ratios)
     print(f"| {name} | {bits:.2f} | {seconds:.1f} |")
 
 

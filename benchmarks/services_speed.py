@@ -9,19 +9,20 @@ import os
 import queue
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import grpc
 import numpy as np
 import psutil
+from common import race
 from threadpoolctl import threadpool_limits
 
 from tap_core import Decoder, Encoder, Link, precoding
-from tap_core.arrays import Complex, Floats
+from tap_core.arrays import Complex
 from tap_core.link.profiles import PROFILES
 from tap_services import Client, Credentials, Outputs, PrecoderOptions, Result, Window, connection
 from tap_services.emulator.channels import Channels, measure
@@ -31,8 +32,7 @@ from tap_services.v1 import ue_pb2, ue_pb2_grpc
 UES, DEPTH, NOISE_VAR, SUBBAND = 16, 4, 0.01, 4
 PRECODER = Outputs(precoder=PrecoderOptions(scheme="svd", normalisation="total", subband=SUBBAND))
 TURN, BATCH, BATCHES_IN_FLIGHT, STEPS_IN_FLIGHT = 64, 8, 2, 4
-
-Contender = Callable[[int], object]
+REPORT_BYTES = 256
 
 
 def noisy_windows(link: Link, depth: int) -> list[Complex]:
@@ -43,27 +43,16 @@ def noisy_windows(link: Link, depth: int) -> list[Complex]:
     ]
 
 
-def race(contenders: Mapping[str, Contender], bursts: int, burst: int) -> dict[str, Floats]:
-    """Each contender's times in ms, without its first burst."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(bursts + 1):
-        for name, contender in contenders.items():
-            for turn in range(burst):
-                start = time.perf_counter()
-                contender(turn)
-                times[name].append(time.perf_counter() - start)
-    return {name: 1e3 * np.array(taken[burst:]) for name, taken in times.items()}
-
-
 def checked(results: list[Result]) -> None:
     for result in results:
         if result.refusal:
             raise result.refusal
 
 
-def fill(request: ue_pb2.EncodeRequest, samples: Complex, answer_bytes: int) -> None:
+def fill(request: ue_pb2.EncodeRequest, windows: list[Complex], answer_bytes: int) -> None:
     request.cell = str(answer_bytes)
-    request.windows.add().samples.data = samples.tobytes()
+    for samples in windows:
+        request.windows.add().samples.data = samples.tobytes()
 
 
 def latency(profile: str, client: Client, empty: grpc.Channel) -> str:
@@ -78,53 +67,65 @@ def latency(profile: str, client: Client, empty: grpc.Channel) -> str:
 
     def empty_calls(ue: int) -> None:
         request = ue_pb2.EncodeRequest()
-        fill(request, windows[ue], answer_bytes)
+        fill(request, [windows[ue]], answer_bytes)
         empty_ue.Encode(request, timeout=300, metadata=((connection.UE_HEADER, "simulation/ue"),))
 
     def served(ue: int) -> precoding.Precoder:
         return client.encode([Window(windows[ue], f"ue-{ue}")], outputs=PRECODER)[0].precoder
 
-    times = race({"empty": empty_calls, "library": in_process, "served": served}, bursts=64, burst=UES)
+    times = race({"empty": empty_calls, "library": in_process, "served": served}, bursts=48, burst=UES)
     calls, library, median = (np.median(taken) for taken in times.values())
     cells = calls, library, median, median / (calls + library), np.percentile(times["served"], 99)
     return f"| `{profile}` | " + " | ".join(f"{cell:.2f}" for cell in cells) + " |"
 
 
 def throughput(profile: str, client: Client, empty: grpc.Channel) -> str:
-    """One snapshot in and a report out, `TURN` times in a turn."""
+    """One snapshot in and a report out, `TURN` times in a turn. The empty calls are sent in both ways too."""
     snapshots, encoder = noisy_windows(client.link, 1) * (TURN // UES), Encoder(client.link)
     windows = [Window(snapshot, f"ue-{ue}", withhold=True) for ue, snapshot in enumerate(snapshots)]
     requests: queue.SimpleQueue[ue_pb2.EncodeStreamRequest | None] = queue.SimpleQueue()
-    responses = ue_pb2_grpc.UeServiceStub(empty).EncodeStream(iter(requests.get, None))
+    empty_ue = ue_pb2_grpc.UeServiceStub(empty)
+    responses = empty_ue.EncodeStream(iter(requests.get, None))
 
-    def empty_stream(_: int) -> None:
-        for snapshot in snapshots:
-            request = ue_pb2.EncodeStreamRequest()
-            fill(request.batch, snapshot, 256)
-            requests.put(request)
-            next(responses)
+    def send_empty_batch(batch: list[Window]) -> list[Result]:
+        request = ue_pb2.EncodeRequest()
+        fill(request, [window.samples for window in batch], 0)
+        empty_ue.Encode(request, timeout=300)
+        return []
 
-    def batched(_: int) -> None:
-        for results in senders.map(client.encode, [windows[first : first + BATCH] for first in range(0, TURN, BATCH)]):
+    def send_empty_step(step: list[Window]) -> None:
+        request = ue_pb2.EncodeStreamRequest()
+        fill(request.batch, [window.samples for window in step], REPORT_BYTES)
+        requests.put(request)
+
+    def batched(send: Callable[[list[Window]], list[Result]], _: int) -> None:
+        for results in senders.map(send, [windows[first : first + BATCH] for first in range(0, TURN, BATCH)]):
             checked(results)
 
-    def streamed(_: int) -> None:
+    def streamed(send: Callable[[list[Window]], None], receive: Callable[[], object], _: int) -> None:
         for step in range(TURN + STEPS_IN_FLIGHT):
             if step >= STEPS_IN_FLIGHT:
-                checked(stream.receive())
+                receive()
             if step < TURN:
-                stream.send([windows[step]])
+                send([windows[step]])
 
     def in_process(_: int) -> None:
         for snapshot in snapshots:
             encoder.encode(snapshot)
 
     with client.stream(depth=1) as stream, ThreadPoolExecutor(BATCHES_IN_FLIGHT) as senders:
-        contenders = {"empty": empty_stream, "library": in_process, "batched": batched, "streamed": streamed}
-        call, library, *served = (np.median(taken) / TURN for taken in race(contenders, bursts=24, burst=1).values())
+        contenders = {
+            "empty batches": partial(batched, send_empty_batch),
+            "empty steps": partial(streamed, send_empty_step, partial(next, responses)),
+            "library": in_process,
+            "batched": partial(batched, client.encode),
+            "streamed": partial(streamed, stream.send, lambda: checked(stream.receive())),
+        }
+        *empties, library, batches, steps = (np.median(taken) / TURN for taken in race(contenders, bursts=12).values())
     requests.put(None)
-    rates = " | ".join(f"{1e3 / taken:.0f} ({(call + library) / taken:.0%})" for taken in served)
-    return f"| `{profile}` | {call:.2f} | {library:.2f} | {1e3 / (call + library):.0f} | {rates} |"
+    floor = min(empties) + library
+    rates = " | ".join(f"{1e3 / taken:.0f} ({floor / taken:.0%})" for taken in (batches, steps))
+    return f"| `{profile}` | {min(empties):.2f} | {library:.2f} | {1e3 / floor:.0f} | {rates} |"
 
 
 @contextmanager
@@ -159,7 +160,7 @@ def main() -> None:
                 with Client(link, ue=ue.address, bs=bs.address) as client:
                     print(latency(profile, client, empty), flush=True)
 
-        print("\n| Reports a second on one core | Empty step, ms | Library, ms | Floor | Batched | Streamed |")
+        print("\n| Reports a second on one core | Empty call, ms | Library, ms | Floor | Batched | Streamed |")
         print("|---" * 6 + "|")
         with ServiceProcess("ue", "--bs", "none", "--workers", "1") as ue:
             ue.wait_until_ready()
