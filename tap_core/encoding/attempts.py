@@ -6,15 +6,14 @@ A horizon's times lie side by side here, as further subcarriers.
 """
 
 import math
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from tap_core.arrays import Complex
-from tap_core.encoding.combining import Beams
+from tap_core.encoding.ascent import better_rows
 from tap_core.encoding.effort import FAST
 from tap_core.encoding.job import NO_MEMORY, Coded, Job, Snapshot, rebuilt
 from tap_core.encoding.merit import Judge, Verdict
@@ -23,11 +22,19 @@ from tap_core.encoding.snapshot import code_snapshot
 from tap_core.format.reader import foreseen
 from tap_core.simd.power import mean_power
 
-# Sizes and margins were chosen on TR 38.901 drops at 10 MHz.
+# Sizes, strides and margins were chosen on TR 38.901 drops at 10 MHz.
 _EXTRA_ROUNDS = 10
 """These may follow, until a target is met."""
 _WORK, _LEAST_ROUNDS = 4000, 3
 """Large reports get fewer starts and rounds, which bounds the time without a clock."""
+_FEWER_FOR_A_TARGET = 3
+"""Without a budget, there are this many times fewer."""
+_ENTRIES_A_BIT = 16
+"""Each bit of a budget adds about as much to a round's time as this many entries of the channel."""
+_STRIDE, _UPDATE_STRIDE = 1.2, 1.4
+"""In Newton steps."""
+_OTHER_STRIDES = (0.8, 1.8, 0.6, 1.4)
+"""After a round that did worse, the next starts from the best again, with these multiples of the stride in turn."""
 _WHOLE_BITS = 120
 """Below this budget for each UE antenna, the whole channel is not worth a try."""
 _WHOLE_TRACKED_BITS, _LEAST_WHOLE_TRACKED_BITS = 180, 240
@@ -52,9 +59,8 @@ class Attempt(NamedTuple):
         return len(self.coded.payload) if met else math.inf, handicap - self.verdict.merit
 
 
-def best_attempt(job: Job, h: Complex) -> Attempt:
-    """For h [rx, port, subcarrier] of unit power."""
-    search = _Search(job, Judge(job.link, Beams(h, job.options.layers or 1), job.times))
+def best_attempt(job: Job, judge: Judge) -> Attempt:
+    search = _Search(job, judge)
     best = search.tracked() if job.memory.scene else search.fresh(starts_tracking=job.options.track)
     return best if best.coded.taps else search.least()
 
@@ -69,15 +75,16 @@ class _Search:
         self._effort, self._judge, self._beams = job.effort, judge, judge.beams
         rays = job.effort.layer_rays if job.options.max_bits else job.effort.layer_rays._replace(rdoq_steps=0)
         self._job = job._replace(effort=FAST._replace(rays=rays))
+        work = self._beams.h.size + _ENTRIES_A_BIT * (job.options.max_bits or 0)
+        self._rounds_a_lack = job.effort.layer_work / work
 
     def tracked(self) -> Attempt:
         """An update, unless a fresh report does better."""
         job, memory, rounds = self._job, self._job.memory, self._effort.layer_update_rounds
+        most = rounds if job.target or memory.whole else 2 * rounds
         held = side_by_side(foreseen(job.link, memory.scene).stacked(job.times), job.times)
-        wanted = (
-            self._beams.whole_near(held) if memory.whole else self._next_rows(self._judge.verdict(held), job.target)
-        )
-        update = self._best(self._rounds(job, wanted, rounds, memory.whole))
+        wanted = self._beams.whole_near(held) if memory.whole else self._next_rows(job, self._judge.verdict(held))
+        update = self._rounds(job, wanted, rounds, most, memory.whole)
         if update.verdict.loss <= job.target:
             settled = len(update.coded.payload) < _CHEAP_UPDATE * memory.fresh[0]
         else:
@@ -86,62 +93,68 @@ class _Search:
         if settled:
             return _remembering(update, memory.fresh, memory.fresh_merit)
         fresh = self.fresh(starts_tracking=False)
-        attempts, rows = [update, fresh], side_by_side(fresh.snapshot.h, job.times)
+        best, rows = self._better(update, fresh), side_by_side(fresh.snapshot.h, job.times)
         if len(rows) == len(held) and update.rank(job.target, _CLEAR_LEAD) > fresh.rank(job.target):
             # Where the gains change quickly the rays still keep their places, so its rows may be cheaper as an update.
             rows = rows * np.float32(math.sqrt(mean_power(held) / fresh.snapshot.power))
-            attempts += self._rounds(job, rows, rounds, fresh.coded.memory.whole)
+            best = self._better(best, self._rounds(job, rows, rounds, most, fresh.coded.memory.whole))
             if not (job.target or memory.whole):
-                attempts += self._rounds(job, self._next_rows(update.verdict, 0.0), rounds)
-        return _remembering(self._best(attempts), fresh.coded.memory.fresh, fresh.verdict.merit)
+                best = self._better(best, self._rounds(job, self._next_rows(job, update.verdict), rounds, most))
+        return _remembering(best, fresh.coded.memory.fresh, fresh.verdict.merit)
 
     def fresh(self, starts_tracking: bool) -> Attempt:
         """Coarse beams are cheapest as rows of their own, and fine ones as the whole channel."""
-        job, beams, budget = self._job._replace(memory=NO_MEMORY), self._beams, self._job.options.max_bits
+        job, beams, budget, best = self._job._replace(memory=NO_MEMORY), self._beams, self._job.options.max_bits, None
         least_bits: float = _WHOLE_BITS * len(beams.h)
         if starts_tracking:
             least_bits = max(_WHOLE_TRACKED_BITS * len(beams.h) / (1 + beams.layers), _LEAST_WHOLE_TRACKED_BITS)
-        attempts = []
         if len(beams.h) > 1 and (not budget or budget >= least_bits):
-            attempts = [whole := self._best(self._rounds(job, beams.h, 2 if job.target else 1, whole=True))]
+            rounds = 2 if job.target else 1
+            best = self._rounds(job, beams.h, rounds, rounds, whole=True)
             if starts_tracking and not job.target:
-                return whole
-            if whole.verdict.loss <= job.target:
-                bits = 8 * len(whole.coded.payload)
+                return best
+            if best.verdict.loss <= job.target:
+                bits = 8 * len(best.coded.payload)
                 job = job._replace(options=replace(job.options, max_bits=max(bits, LEAST_BITS)))
         size = (job.options.max_bits or 1000) + 300
-        rounds = max(
-            min(self._effort.layer_rounds if budget else self._effort.layer_rounds // 2, _WORK // size), _LEAST_ROUNDS
+        most = max(
+            min(self._effort.layer_rounds // (1 if budget else _FEWER_FOR_A_TARGET), _WORK // size), _LEAST_ROUNDS
         )
-        drafts = min(self._effort.layer_drafts, rounds - 1) if job.effort.rays.rdoq_steps else 0
         for start in islice(beams.starts(), self._effort.layer_starts if size < _WORK / 4 else 1):
-            for _ in range(drafts):
-                attempts.append(draft := self._attempt(job._replace(effort=FAST), start))
-                start = self._next_rows(draft.verdict, job.target)
-            attempts += self._rounds(job, start, rounds - drafts)
-        best = self._best(attempts)
+            best = self._better(best, self._rounds(job, start, 1 if budget and not job.target else most, most))
+        assert best
         return _remembering(best, best.coded.memory.fresh, best.verdict.merit)
 
     def least(self) -> Attempt:
         """One beam, which any budget holds."""
         return self._attempt(self._job._replace(memory=NO_MEMORY, target=0.1), self._beams.plane_wave(self._job.link))
 
-    def _best(self, attempts: Iterable[Attempt]) -> Attempt:
-        return min(attempts, key=lambda attempt: attempt.rank(self._job.target))
+    def _better(self, earlier: Attempt | None, later: Attempt) -> Attempt:
+        return earlier if earlier and earlier.rank(self._job.target) <= later.rank(self._job.target) else later
 
-    def _rounds(self, job: Job, wanted: Complex, rounds: int, whole: bool = False) -> Iterator[Attempt]:
-        target, met = job.target, not job.target
-        for turn in range(1, rounds + _EXTRA_ROUNDS):
-            yield (attempt := self._attempt(job, wanted, whole))
-            loss = attempt.verdict.loss
-            met, limited = met or loss <= target, attempt.coded.error > 1.1 * job.target
-            if not attempt.coded.taps or ((met or limited) and turn >= rounds):
-                return
+    def _rounds(self, job: Job, wanted: Complex, least: int, most: int, whole: bool = False) -> Attempt:
+        """The best of `least` rounds, of up to `most` where the beams lack much, and of more until a target is met."""
+        target, met, strides = job.target, not job.target, cycle(_OTHER_STRIDES)
+        best = last = self._attempt(job, wanted, whole)
+        for made in range(1, most + _EXTRA_ROUNDS - 1):
+            loss = last.verdict.loss
+            met, limited = met or loss <= target, last.coded.error > 1.1 * job.target
+            # A round wins a few percent of what is lacking, so it is worth its time only where that is much.
+            enough = made >= most or made >= max(least, self._rounds_a_lack * (1 - best.verdict.merit))
+            if not last.coded.taps or ((met or limited) and enough):
+                break
             if target and not limited:
                 # The rows' NMSE is only a guide to the beams' loss.
                 change = min(max(0.95 * target / max(loss, 1e-12), 0.3), 2)
                 job = job._replace(target=min(job.target * change, 0.9))
-            wanted = self._beams.whole_near(attempt.verdict.rows) if whole else self._next_rows(attempt.verdict, target)
+            if whole:
+                wanted = self._beams.whole_near(last.verdict.rows)
+            elif target or last is best:
+                wanted = self._next_rows(job, last.verdict)
+            else:
+                wanted = self._next_rows(job, best.verdict, next(strides))
+            best = self._better(best, last := self._attempt(job, wanted, whole))
+        return best
 
     def _attempt(self, job: Job, rows: Complex, whole: bool = False) -> Attempt:
         stack = rows if job.times == 1 else np.concatenate(np.split(rows, job.times, axis=2))
@@ -149,13 +162,16 @@ class _Search:
         coded = coded._replace(memory=coded.memory._replace(whole=whole)) if whole else coded
         return Attempt(coded, self._judge.verdict(side_by_side(rebuilt(job, coded), job.times)), job, snapshot)
 
-    def _next_rows(self, verdict: Verdict, target: float) -> Complex:
+    def _next_rows(self, job: Job, verdict: Verdict, multiple: float = 1.0) -> Complex:
         """A target bounds the power alone. Without one, SGCS counts too."""
+        target = self._job.target
         if verdict.layers < self._beams.layers:
             # No step leads away from a layer of zeros, so a trace of the channel's own shows the way.
             trace = next(self._beams.starts()) * np.float32(_TRACE * math.sqrt(mean_power(verdict.rows)))
             return self._beams.nearest_rows(verdict.rows + trace, target)
-        return self._beams.nearest_rows(verdict.rows, target) if target else self._judge.better_rows(verdict)
+        if target:
+            return self._beams.nearest_rows(verdict.rows, target)
+        return better_rows(self._judge, verdict, multiple * (_UPDATE_STRIDE if job.memory.scene else _STRIDE))
 
 
 def _remembering(attempt: Attempt, fresh: tuple[int, int], merit: float) -> Attempt:

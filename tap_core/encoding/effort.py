@@ -17,10 +17,11 @@ class Effort(NamedTuple):
     layer_starts: int
     """Combiners that a precoder report is tried from."""
     layer_rounds: int
-    """Times that it alternates between choosing rows and coding them."""
-    layer_drafts: int
-    """The first rounds, which only bring the rows near, and so do without `rdoq`."""
+    """The most times that it alternates between choosing rows and coding them."""
+    layer_work: float
+    """Under a budget, its rounds go through about this many entries of the channel, times the merit that it lacks."""
     layer_update_rounds: int
+    """An update has this many, or under a budget up to twice as many."""
 
 
 _QUICK = Search(max_rays=256, step_trials=3, update_step_trials=2, worthwhile_bits=6.0, polishes=0)
@@ -30,8 +31,8 @@ FAST = Effort(
     remainder_depth=10**-4.5,
     layer_rays=_QUICK._replace(rdoq_steps=1, rdoq_work=6000),
     layer_starts=1,
-    layer_rounds=6,
-    layer_drafts=2,
+    layer_rounds=8,
+    layer_work=2.5e5,
     layer_update_rounds=2,
 )
 BEST = Effort(
@@ -48,8 +49,8 @@ BEST = Effort(
     remainder_depth=0.0,
     layer_rays=_QUICK._replace(rdoq_steps=3, rdoq_work=12_000),
     layer_starts=3,
-    layer_rounds=12,
-    layer_drafts=3,
+    layer_rounds=18,
+    layer_work=2e7,
     layer_update_rounds=4,
 )
 EFFORTS = {"fast": FAST, "best": BEST}

@@ -11,9 +11,10 @@ from tap_core.encoding.denoising import coloured_noise
 from tap_core.encoding.effort import FAST
 from tap_core.encoding.horizon import code_horizon
 from tap_core.encoding.job import NO_MEMORY, Coded, Job, Snapshot, rebuilt
+from tap_core.encoding.merit import Judge
 from tap_core.encoding.options import LEAST_BITS
 from tap_core.encoding.rank import best_rank
-from tap_core.encoding.rays import code_nothing, noise_of
+from tap_core.encoding.rays import code_nothing, fit_within_budget, noise_of
 from tap_core.encoding.window import code_window
 from tap_core.simd.power import mean_power
 
@@ -21,6 +22,10 @@ _USUAL_LOSS = 0.02
 """Stands for the target where there is only a budget."""
 _HARMLESS_NOISE = 0.1
 """Noise under this share of the target is not worth removing first."""
+_MILD_NOISE, _ENTRIES_A_BIT = 0.03, 8
+"""Nor is white noise up to this share, where a budget has only a bit for each so many entries of one UE antenna."""
+_LEAST_LOSS = 0.15
+"""Where such noise is taken out of a measured loss, at least this share of it stays, for what is unsure."""
 
 
 def code_layers(job: Job, window: Complex, newest: Snapshot, ahead: float) -> Coded:
@@ -33,14 +38,14 @@ def code_layers(job: Job, window: Complex, newest: Snapshot, ahead: float) -> Co
         h, power, unknown = np.concatenate([newest.h] * job.times), newest.power, 1.0
         job = job._replace(options=replace(job.options, max_bits=LEAST_BITS))
     h = side_by_side(h * np.float32(power**-0.5), job.times)
-    job = job._replace(target=max(job.target - unknown, 0.1 * job.target))
+    job = job._replace(target=job.target and max(job.target - unknown, 0.1 * job.target))
     if job.options.chooses_rank:
         data_noise = noise * newest.power if job.data_noise_var is None else job.data_noise_var
         coded, verdict, *_ = best_rank(job, h, data_noise / power, unknown)
     else:
-        coded, verdict, *_ = best_attempt(job, h)
+        coded, verdict, *_ = best_attempt(job, Judge(job.link, h, job.options.layers or 1, job.times))
     return coded._replace(
-        error=min(verdict.loss + unknown, 1.0) * (1 - noise),
+        error=min(max(verdict.loss + unknown, -_LEAST_LOSS * unknown), 1.0) * (1 - noise),
         noise=noise,
         noise_std=float(noise >= 1),
         layers=verdict.layers,
@@ -49,12 +54,27 @@ def code_layers(job: Job, window: Complex, newest: Snapshot, ahead: float) -> Co
 
 
 def _clean_channel(job: Job, window: Complex, newest: Snapshot, ahead: float) -> tuple[Complex, float, float]:
-    """The channel without its noise and at the times wanted, the share of noise, and the NMSE that remains."""
-    noise, loss = noise_of(job, newest), job.target or _USUAL_LOSS
-    now = not (ahead or job.options.horizon)
-    if now and noise <= _HARMLESS_NOISE * loss and not coloured_noise(job._replace(target=loss), window, newest):
+    """The channel without its noise and at the times wanted, the share of noise, and the NMSE that remains.
+
+    That is negative where white noise stays in: the best beams of each subcarrier gather some, which is no real loss.
+    """
+    now, loss = not (ahead or job.options.horizon), job.target or _USUAL_LOSS
+    if now and (noise := _mild_noise(job, newest)) is not None:
+        layers, (rx, ports, _) = 1 if job.options.chooses_rank else job.options.layers or 1, newest.h.shape
+        return newest.h, noise, -noise * layers / rx * (1 - layers / ports)
+    noise = noise_of(job, newest) if now else 1.0
+    if noise <= _HARMLESS_NOISE * loss and not coloured_noise(job._replace(target=loss), window, newest):
         return newest.h, noise, noise
     options = replace(job.options, layers=None, track=False, max_bits=None, max_taps=None)
     plain = job._replace(options=options, effort=FAST, memory=NO_MEMORY, target=0.3 * loss)
     coded = (code_horizon if options.horizon else code_window)(plain._replace(times=1), window, newest, ahead)
     return rebuilt(plain, coded), coded.noise, (coded.error + coded.unsure) / max(1 - coded.noise, 1e-9)
+
+
+def _mild_noise(job: Job, newest: Snapshot) -> float | None:
+    """The share of noise, if it is white, and the budget alone ends the report long before it could follow that."""
+    link, budget = job.link, job.options.max_bits or math.inf
+    if job.target or newest.noise is not None or link.calibration or budget * _ENTRIES_A_BIT > newest.h[0].size:
+        return None
+    found = fit_within_budget(job, newest)
+    return found.noise if found.noise <= _MILD_NOISE and not found.doubts_noise else None

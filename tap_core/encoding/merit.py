@@ -1,29 +1,29 @@
-"""How good the beams of some rows are, and the nearby rows whose beams are better.
+"""How good the beams of some rows are.
 
 The merit is the mean of two shares: the power that the beams gather on each subcarrier, and their SGCS on subbands.
-Each is Σ_layer xₗ·Mₗ·xₗᴴ over the rows' eigenbeams x, so one perturbation formula gives the gradient of both.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from tap_core.arrays import Complex, Floats
-from tap_core.encoding.combining import EVENNESS, Beams, combine, cross, row_power
+from tap_core.encoding import tiles
+from tap_core.encoding.combining import Beams
+from tap_core.encoding.tiles import EXACT, LANES, ROUGH
 from tap_core.link import Link
-from tap_core.precoding.eigenbeams import Eigenbeams, eigenbeams
 from tap_core.simd.jit import kernel
+from tap_core.simd.lanes import WIDTH, real_product, store, total
 
-_SGCS_SHARE = 0.5
+SGCS_SHARE = 0.5
 _SUBBAND_HZ, _WIDEST_SUBBAND = 720e3, 4
 """5G's narrowest subband is four resource blocks. On finer grids, SGCS is taken on each subcarrier."""
-# Chosen on TR 38.901 drops, at 32 to 256 bits.
-_STRIDE = 1.4
-"""In Newton steps, for a layer of the usual strength."""
-_LONGEST_STEP, _STEP_A_LOSS = 1.2, 6.0
-"""For a weak layer, the most Newton steps are the first, plus the second times the merit that is lacking."""
-_RESTORING = 0.3
-"""The share of the way that each step takes the rows' lengths back to the channel's, where rays are fewest."""
+_SPARE_ROWS = 2
+"""A subband's best beams are sought among this many more of each subcarrier's than there are layers."""
+
+Eigenrows = tuple[Floats, Floats, Floats]
+"""As tiles: some rows' eigenbeams [tile, layer, port], their gains, and their products with what they should match."""
 
 
 class Verdict(NamedTuple):
@@ -32,98 +32,94 @@ class Verdict(NamedTuple):
     merit: float
     level: float
     """The factor that gives the reported layers the channel's power."""
+    layers: int
+    """How many the rows have on most subcarriers."""
     rows: Complex
-    by_tone: Eigenbeams
-    by_subband: Eigenbeams
-    received: Complex
-    """[layer, rx, subcarrier]: the conjugate of what each beam brings each UE antenna."""
-    cosines: Complex
-    """[layer, subband]: between each beam and the channel's."""
-
-    @property
-    def layers(self) -> int:
-        return min(self.by_tone.rank(), len(self.received))
+    by_tone: Eigenrows
+    """The products are with each row of `Beams.tiles`."""
+    by_subband: Eigenrows
+    """Each product is with that layer of `Judge.ideal`."""
 
 
 class Judge:
-    def __init__(self, link: Link, beams: Beams, times: int) -> None:
+    def __init__(self, link: Link, h: Complex, layers: int, times: int) -> None:
+        """For h [rx, port, time · subcarrier] of unit power."""
         width = round(_SUBBAND_HZ * link.period_s)
         divides = times == 1 or link.subcarriers % max(width, 1) == 0
-        self.beams, self._times, self._width = beams, times, width if 1 < width <= _WIDEST_SUBBAND and divides else 1
-        self._ideal = eigenbeams(beams.h[None], self._width, beams.layers).beams[0].conj()
-        self._natural = beams.layer_gains * beams.gains**-EVENNESS
+        self.beams = beams = Beams(h, layers, width if 1 < width <= _WIDEST_SUBBAND and divides else 1)
+        self.ideal = _ideal_beams(beams.tiles, layers, beams.width)
+        """[tile, layer, port, lanes]: each subband's best beams."""
+        self._most = beams.gains.reshape(times, -1).sum(axis=1)
 
     def verdict(self, rows: Complex) -> Verdict:
-        layers = self.beams.layers
-        by_tone = eigenbeams(rows[None], 1, None)
-        by_subband = eigenbeams(rows[None], self._width, None) if self._width > 1 else by_tone
-        received = cross(by_tone.beams[0, :layers].conj(), self.beams.h)
-        cosines = (by_subband.beams[0, :layers] * self._ideal).sum(axis=1).conj()
-        gathered, most = (
-            power.reshape(self._times, -1).sum(axis=1) for power in (row_power(received), self.beams.gains)
-        )
-        sgcs, own = float(np.vdot(cosines, cosines).real) / cosines.size, float(by_tone.gains[0, :layers].sum())
-        merit = (1 - _SGCS_SHARE) * float(gathered.sum() / most.sum()) + _SGCS_SHARE * sgcs
-        loss, level = max(1 - float((gathered / most).min()), 0.0), float(most.sum() / own) ** 0.5 if own else 1.0
-        return Verdict(loss, merit, level, rows, by_tone, by_subband, received, cosines)
+        figures, by_tone, by_subband = _judged(rows, self.beams.tiles, self.ideal, self._most)
+        return Verdict(*figures, rows, by_tone, by_subband)
 
-    def better_rows(self, verdict: Verdict) -> Complex:
-        """The rows one step up the merit's gradient, and some of the way to the channel's own gains."""
-        beams, rows = self.beams, verdict.rows
-        gains = verdict.by_tone.gains[0, : beams.layers]
-        usual = float(np.exp(np.log(np.maximum(gains, 0.05 * gains.mean())).mean()))
-        # A report follows a long step only as far as its few rays can. A fine one follows all of it, and overshoots.
-        longest = _LONGEST_STEP + _STEP_A_LOSS * (1 - verdict.merit)
-        natural = self._natural * (gains.sum() / self._natural.sum())
-        stretches = _RESTORING * (np.minimum(np.sqrt(natural / (gains + 1e-3 * usual)), 2) - 1)
-        by_power = combine(verdict.received, beams.h) * (beams.layers / beams.gains).astype(np.float32)
-        by_sgcs = self._ideal * verdict.cosines[:, None]
-        better = rows.copy()
-        for found, pulls, share, worth, stretch in (
-            (verdict.by_tone, by_power, 1 - _SGCS_SHARE, beams.gains / beams.gains.mean(), stretches),
-            (verdict.by_subband, by_sgcs, _SGCS_SHARE, 1.0, np.zeros(verdict.cosines.shape)),
-        ):
-            strengths = found.gains[0] / (usual * _STRIDE * worth)
-            steps = share / max(verdict.merit, 0.3), longest
-            _ascend(rows, found.beams[0].conj(), strengths, pulls, stretch, steps, better, found.subband)
-        return better
+    def received(self, verdict: Verdict) -> Complex:
+        """[subcarrier, layer, rx]: the conjugate of what each beam brings the UE, under some orthonormal combiner."""
+        layers, (rx, _, tones) = self.beams.layers, self.beams.h.shape
+        parts = verdict.by_tone[2].reshape(-1, self.beams.width, layers, rx, 2, WIDTH).transpose(0, 5, 1, 2, 3, 4)
+        return np.asarray(parts.reshape(-1, layers, rx, 2)[:tones] @ np.array([1, 1j]))
 
 
 @kernel
-def _ascend(
-    rows: Complex,
-    x: Complex,
-    gains: Floats,
-    pulls: Complex,
-    stretches: Floats,
-    steps: tuple[float, float],
-    into: Complex,
-    width: int,
-) -> None:
-    """Add rows·(xᴴe + eᴴx) to `into`, where eₗ = weight·(P⊥·tₗ/μₗ + Σₘ ⟨tₗ, xₘ⟩·xₘ/(μₗ − μₘ)) + stretchesₗ·xₗ/2.
+def _ideal_beams(h: Floats, layers: int, width: int) -> Floats:
+    count, rx, ports, _ = h.shape
+    kept, work = min(rx, layers + _SPARE_ROWS), np.empty((2, LANES), np.float32)
+    band, gains = np.empty((width * kept, ports, LANES), np.float32), np.empty((width * kept, WIDTH), np.float32)
+    beams, factors = np.empty((count // width, layers, ports, LANES), np.float32), np.empty((layers, WIDTH), np.float32)
+    for block in range(len(beams)):
+        for tone in range(width):
+            tiles.copy(h[block * width + tone], band[tone * kept : (tone + 1) * kept])
+        # Where much lies beyond the layers, gathering it in one more row lets them settle sooner.
+        tiles.orthogonalise(band, layers + (kept > 2), ROUGH, gains, work)
+        tiles.normalise(band, gains, factors, beams[block])
+    return beams
 
-    x [stream, port, subband] are the rows' eigenbeams, μ their `gains`, and t = `pulls` [layer, port, subband] is x·M.
-    `steps` are the weight, and the most Newton steps.
-    """
-    (layers, ports, subbands), (weight, longest) = pulls.shape, steps
-    mixing, outward = cross(pulls, x), np.empty((layers, subbands), np.float32)
-    for layer, band in np.ndindex(layers, subbands):
-        own = gains[layer, band] + 1e-12
-        outward[layer, band] = weight * min(1 / own, longest)
-        for other in range(len(x)):
-            gap = gains[layer, band] - gains[other, band]
-            turn = gap * min(1 / (gap * gap + 1e-24), longest / (own + gains[other, band]))
-            mixing[layer, other, band] *= weight * turn - outward[layer, band]
-        mixing[layer, layer, band] += stretches[layer, band] / 2
-    inward = combine(mixing, x)
-    sides = np.empty((2, layers, ports, rows.shape[2]), np.complex64)
-    for layer, port in np.ndindex(layers, ports):
-        for tone in range(rows.shape[2]):
-            band = tone // width
-            sides[0, layer, port, tone] = x[layer, port, band]
-            sides[1, layer, port, tone] = inward[layer, port, band] + outward[layer, band] * pulls[layer, port, band]
-    for side in range(2):
-        added = combine(cross(rows, sides[side]), sides[1 - side])
-        for row, port in np.ndindex(rows.shape[:2]):
-            for tone in range(rows.shape[2]):
-                into[row, port, tone] += added[row, port, tone]
+
+@kernel
+def _judged(
+    rows: Complex, h: Floats, ideal: Floats, most: Floats
+) -> tuple[tuple[float, float, float, int], Eigenrows, Eigenrows]:
+    """A `Verdict`'s parts. `most` [time] is the power that perfect beams gather."""
+    (blocks, layers, ports, _), (count, rx), tones = ideal.shape, h.shape[:2], rows.shape[2]
+    width, subbands = count // blocks, -(-tones * blocks // count)
+    beams, gains = np.empty((count, layers, ports, LANES), np.float32), np.empty((count, len(rows), WIDTH), np.float32)
+    band_beams = np.empty((blocks, layers, ports, LANES), np.float32)
+    band_gains = np.empty((blocks, width * layers, WIDTH), np.float32)
+    received = np.empty((count, layers, rx, LANES), np.float32)
+    cosines = np.empty((blocks, layers, 1, LANES), np.float32)
+    # Each subcarrier's layers stay in `band`, where the next one's rows take the place of any others.
+    band = np.empty(((width - 1) * layers + len(rows), ports, LANES), np.float32)
+    powers, work = np.empty((layers, WIDTH), np.float32), np.empty((2, LANES), np.float32)
+    gathered, present, own, sgcs = np.zeros(len(most)), np.zeros(layers), 0.0, 0.0
+    for block in range(blocks):
+        for index in range(block * width, (block + 1) * width):
+            tile = band[index % width * layers :][: len(rows)]
+            tiles.gather(rows, width, index, tile)
+            tiles.orthogonalise(tile, len(rows), EXACT, gains[index], work)
+            tiles.normalise(tile, gains[index], powers, beams[index])
+            tiles.cross(beams[index], h[index], received[index])
+            tiles.powers_of(received[index], powers)
+            first, lanes = tiles.tones_of(index, width, tones)
+            for lane in range(lanes):
+                time = (first + lane * width) * len(most) // tones if len(most) > 1 else 0
+                for layer in range(layers):
+                    gathered[time] += powers[layer, lane]
+                    present[layer] += gains[index, layer, lane] > 0
+                    own += gains[index, layer, lane]
+        tiles.orthogonalise(band[: width * layers], layers, ROUGH, band_gains[block], work)
+        tiles.normalise(band, band_gains[block], powers, band_beams[block])
+        for layer in range(layers):
+            cosine = tiles.dot(band_beams[block, layer], ideal[block, layer])
+            store(cosines, (block, layer), cosine)
+            sgcs += total(real_product(cosine, cosine)) / (layers * subbands)
+    worst, rank, all_gathered, all_most = 1.0, 0, 0.0, 0.0
+    for time in range(len(most)):
+        worst = min(worst, gathered[time] / most[time])
+        all_gathered, all_most = all_gathered + gathered[time], all_most + most[time]
+    for layer in range(layers):
+        rank += 2 * present[layer] > tones
+    merit = (1 - SGCS_SHARE) * all_gathered / all_most + SGCS_SHARE * sgcs
+    figures = 1 - worst, merit, math.sqrt(all_most / own) if own else 1.0, rank
+    return figures, (beams, gains, received), (band_beams, band_gains, cosines)

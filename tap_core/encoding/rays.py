@@ -109,6 +109,12 @@ def find_rays(job: Job, stack: Snapshot) -> tuple[FoundRays, Outcome]:
     return FoundRays(*places, np.ascontiguousarray(gains), stack.power, outcome.error, outcome.noise), outcome
 
 
+def fit_within_budget(job: Job, snapshot: Snapshot) -> Outcome:
+    """A quick look at the noise, by way of as many rays as a plain report would hold."""
+    request = request_for(job)._replace(stage=FIT, search=FAST.rays, kind=PLAIN)
+    return _run(workspace(job.link, len(snapshot.h)), request, job, snapshot)
+
+
 def request_for(job: Job) -> Request:
     options, memory = job.options, job.memory
     return Request(

@@ -12,7 +12,6 @@ from tap_core.format.coder import ONE, Coder, code_share, decide, number, start,
 from tap_core.format.config import Config
 from tap_core.format.contexts import (
     ABSENT,
-    COLUMNS,
     FLAGS,
     MORE_BY_COUNT,
     MORE_BY_HABIT,
@@ -44,6 +43,7 @@ from tap_core.format.scene import (
 from tap_core.format.sinr import code_sinr
 from tap_core.format.versions import EXTENSIONS, HORIZONS, LAYER_SINR
 from tap_core.simd.jit import inner
+from tap_core.simd.lanes import load_reals, store
 
 MAX_LAYERS = 4
 COUNTER_PERIOD = 16
@@ -95,8 +95,7 @@ def code_scene(coder: Coder, config: Config, habits: Habits, scene: Scene, writi
         scene.counter = uniform(coder, scene.counter, COUNTER_PERIOD)
     weights, priors = coder.state.weights, config.weights[min(scene.layers, 1)]
     for row in range(ROWS):
-        for column in range(COLUMNS):
-            weights[row, column] = priors[row, column]
+        store(weights, row, load_reals(priors, row))  # as one vector: a row has as many columns as that has lanes
     coder.state.rate = config.rate
     if scene.kind == UPDATE and config.format >= EXTENSIONS:
         weighted_bit(coder, False, TAP_UPDATE_CHANCE)

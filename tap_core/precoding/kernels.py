@@ -42,6 +42,18 @@ def gram_matrices(rows: Complex) -> Complex:
     return gram
 
 
+@inline
+def jacobi_rotation(first: float, second: float, cross: complex) -> tuple[complex, complex, float]:
+    """The stronger eigenvector (u, l) of [[first, cross], [conj(cross), second]], and half the eigenvalues' gap."""
+    half_gap = (first - second) / 2
+    radius = np.sqrt(half_gap**2 + _squared(cross))
+    # Of its two closed forms, take the one that does not cancel.
+    lead = abs(half_gap) + radius if radius > 0 else 1.0
+    scale = 1 / np.sqrt(lead**2 + _squared(cross))
+    upper, lower = (complex(lead), cross.conjugate()) if half_gap >= 0 else (cross, complex(lead))
+    return _times(scale, upper), _times(scale, lower), radius
+
+
 @inner
 def _rotate_rows(matrix: Complex, i: int, j: int, upper: Complex, lower: Complex) -> None:
     """Rows i and j become [[ū, l̄], [−l, u]] times themselves."""
@@ -70,14 +82,8 @@ def diagonalise(gram: Complex) -> Complex:
                 for b in range(subbands):
                     first, second, cross = gram[i, i, b].real, gram[j, j, b].real, gram[i, j, b]
                     unsettled += _squared(cross) > _CONVERGED * gram[0, 0, b].real ** 2
-                    mean, half_gap = (first + second) / 2, (first - second) / 2
-                    radius = np.sqrt(half_gap**2 + _squared(cross))
-                    larger[b], smaller[b] = mean + radius, mean - radius
-                    # Of the stronger eigenvector's two closed forms, take the one that does not cancel.
-                    lead = abs(half_gap) + radius if radius > 0 else 1.0
-                    scale = 1 / np.sqrt(lead**2 + _squared(cross))
-                    upper[b] = _times(scale, complex(lead) if half_gap >= 0 else cross)
-                    lower[b] = _times(scale, cross.conjugate() if half_gap >= 0 else complex(lead))
+                    upper[b], lower[b], radius = jacobi_rotation(first, second, cross)
+                    larger[b], smaller[b] = (first + second) / 2 + radius, (first + second) / 2 - radius
                 _rotate_rows(combiners, i, j, upper, lower)
                 _rotate_rows(gram, i, j, upper, lower)
                 for b in range(subbands):

@@ -26,8 +26,10 @@ _PRICE_FACTORS = (1.0, 1.3, 1.0, 0.8, 1.6, 1.1, 1.0, 1.3)
 """Polishes prune at these in turn, so that each ends in another fit."""
 _POLISH_WORK = 3e6
 """Bounds the time of the best effort without a clock, so that equal input gives equal bytes."""
-_SPARE, _SPARE_IN_UPDATES, _LARGEST_SPARING = 1.3, 1.5, 400
-"""Where `rdoq` will choose among the rays, a budget of up to this many bits is fitted as if it were so much larger."""
+_LARGEST_SPARING = 400
+"""Where `rdoq` will choose among the rays, a budget of up to this many bits is fitted as if it were larger."""
+_SPARE, _MOST_SPARE_BITS, _SPARE_IN_UPDATES = 0.3, 24, 0.5
+"""By this share, but for no more than about one ray; or in an update, by the last share."""
 _NOISE_TOLERANCE = 0.04
 """The noise's standard deviation, as a share of the target, above which all antennas are measured."""
 
@@ -81,7 +83,8 @@ def fit_snapshot(
         goal.step_trials = request.search.update_step_trials
     scratch.base.counter, scratch.base.sinr = request.counter, request.sinr
     if goal.rdoq_steps and goal.max_bits <= _LARGEST_SPARING:
-        goal.max_bits = int(goal.max_bits * (_SPARE_IN_UPDATES if scratch.base.kind == UPDATE else _SPARE))
+        fresh = min(_SPARE * goal.max_bits, _MOST_SPARE_BITS)
+        goal.max_bits += int(_SPARE_IN_UPDATES * goal.max_bits if scratch.base.kind == UPDATE else fresh)
     if geometry.panels > 1:
         residual = settle_layout(view, config, scratch, proposals, residual)
     if noise < 0 and trusts_floor(scratch.profile, hint) and is_vague(goal):
@@ -104,7 +107,7 @@ def report_fit(
     """
     scratch = scratches[0]
     geometry, goal, fit = view.geometry, scratch.goal, scratch.fit
-    _search(view, config, scratch, coder, goal.norm, step, residual, polishes)
+    _search(view, config, scratch, coder, step, residual, polishes)
     if goal.length:
         code_scene(coder, config, scratch.habits, scratch.chosen, True)
         finish(coder)
@@ -128,23 +131,23 @@ def _set_goal(goal: Goal, request: Request) -> None:
 
 @inner
 def _search(
-    view: View, config: Config, scratch: Scratch, coder: Coder, norm: float, step: float, residual: float, polishes: int
+    view: View, config: Config, scratch: Scratch, coder: Coder, step: float, residual: float, polishes: int
 ) -> None:
     """Search the fit's step, and then that of whatever variations of it the effort and the budget call for."""
     geometry, goal, fit = view.geometry, scratch.goal, scratch.fit
-    work, polished = 0.0, 0
+    work, polished, rival = 0.0, 0, math.inf
     while True:
         if scratch.base.kind != UPDATE:
             choose_rotations(geometry, fit, step, scratch.axes, scratch.base)
-        improved = search_step(view, config, scratch, coder, norm, step, fit_error(geometry, scratch, residual))
+        improved, plain = search_step(view, config, scratch, coder, step, fit_error(geometry, scratch, residual), rival)
         empty = not goal.length or (goal.out_of_bits and scratch.chosen.ray_count == 0)
         work += fit.ray_count * (fit.tap_count + 40) * (fit.ray_count + 40) * geometry.blocks / 4
         if fit.ray_count > 1 and (empty or (goal.out_of_bits and improved and fit.ray_count <= 16)):
             step, residual = shed_ray(view, scratch)
-            step = step if empty else min(step, goal.step)
+            step, rival = (step, math.inf) if empty else (min(step, goal.step), plain)
         elif polished < polishes and work < _POLISH_WORK and goal.rays_left:
             step, residual = polish(view, scratch, _PRICE_FACTORS[polished % len(_PRICE_FACTORS)])
-            polished += 1
+            polished, rival = polished + 1, math.inf
         else:
             break
 

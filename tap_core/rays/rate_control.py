@@ -22,7 +22,7 @@ _BITS_AN_OCTAVE = 0.7
 """What one parameter saves when the step doubles. Many are zero already."""
 _BUDGET_STEPS, _TARGET_STEPS = (0.8, 0.94, 0.68, 0.87, 1.04, 0.74), (1.06, 1.0, 1.12, 0.96, 1.03, 1.09)
 """The steps that `rdoq` tries, as multiples of the one that suits plain rounding."""
-_BUDGET_PRICE = 0.6
+_BUDGET_PRICE = 0.5
 """Under a budget most symbols are small, and a bit is worth only this share of the usual price."""
 _UPKEEP_BITS = -0.7
 """Under a budget, a ray that tracking holds is worth more to later reports than it costs them."""
@@ -30,9 +30,12 @@ _UPKEEP_BITS = -0.7
 
 @inner
 def search_step(
-    view: View, config: Config, scratch: Scratch, coder: Coder, norm: float, step: float, fit_error: float
-) -> bool:
-    """Try steps from this one on, and give whether any beat `scratch.chosen`. The winner is also noted in the goal."""
+    view: View, config: Config, scratch: Scratch, coder: Coder, step: float, fit_error: float, rival: float
+) -> tuple[bool, float]:
+    """Try steps from this one on. Gives whether any beat `scratch.chosen`, and the least error of plain rounding.
+
+    `rdoq` follows unless that error is over the `rival` one. The winner is also noted in the goal.
+    """
     goal, update = scratch.goal, scratch.base.kind == UPDATE
     aim, parameters = aim_of(goal), parameter_count(view.geometry, scratch.fit.tap_count, scratch.fit.ray_count) + 1
     wanted = aim if fit_error < 0.97 * aim else 1.04 * fit_error + parameters * goal.gain_noise / 12
@@ -42,11 +45,12 @@ def search_step(
     by_formula = 0 < goal.target < FINEST and fit_error < FINEST
     if by_formula:
         step = math.sqrt(max(_FORMULA_SHARE * 12 * goal.target / parameters, goal.gain_noise))
-    too_fine, too_coarse, improved, good = 0.0, math.inf, False, False
+    too_fine, too_coarse, least, improved, good = 0.0, math.inf, math.inf, False, False
     for trial in range(1, _MOST_TRIALS):
-        step = _round(view, config, scratch, norm, step)
-        error, length, won = _submit(view, config, scratch, coder, norm, step)
+        step = _round(view, config, scratch, step)
+        error, length, won = _submit(view, config, scratch, coder, step)
         fits, improved = 8 * length <= budget, improved or won
+        least = min(least, error) if fits else least
         if by_formula and fits:
             break
         too_fine, too_coarse = (too_fine, step) if fits and error > wanted else (step, too_coarse)
@@ -70,13 +74,13 @@ def search_step(
         if not too_fine < step < too_coarse:
             step = math.sqrt(too_fine * too_coarse)
     goal.out_of_bits &= goal.error > aim
-    if goal.rdoq_steps and not by_formula and (goal.out_of_bits or goal.error <= aim):
-        improved |= _optimise(view, config, scratch, coder, norm, too_coarse if too_coarse < math.inf else step)
-    return improved
+    if goal.rdoq_steps and not by_formula and least <= rival and (goal.out_of_bits or goal.error <= aim):
+        improved |= _optimise(view, config, scratch, coder, too_coarse if too_coarse < math.inf else step)
+    return improved, least
 
 
 @inner
-def _optimise(view: View, config: Config, scratch: Scratch, coder: Coder, norm: float, step: float) -> bool:
+def _optimise(view: View, config: Config, scratch: Scratch, coder: Coder, step: float) -> bool:
     """Try steps around this one with their symbols optimised, and give whether any beat `scratch.chosen`."""
     goal, ledger, improved = scratch.goal, scratch.ledger, False
     ledger.max_bits, ledger.max_residual = goal.max_bits // 8 * 8 if goal.out_of_bits else math.inf, math.inf
@@ -84,25 +88,21 @@ def _optimise(view: View, config: Config, scratch: Scratch, coder: Coder, norm: 
     ledger.price = PRICE * step * step * (_BUDGET_PRICE if goal.out_of_bits else 1.0)
     work = (scratch.fit.ray_count**2 + 1) * (view.geometry.gains + 3)
     for trial in range(min(goal.rdoq_steps, goal.rdoq_work // work, len(_BUDGET_STEPS))):
-        tried = _round(
-            view, config, scratch, norm, step * (_BUDGET_STEPS if goal.out_of_bits else _TARGET_STEPS)[trial]
-        )
+        tried = _round(view, config, scratch, step * (_BUDGET_STEPS if goal.out_of_bits else _TARGET_STEPS)[trial])
         if not goal.out_of_bits:
             residual, scale = residual_energy(view, scratch.trial), scratch.draft.scale
-            ledger.max_residual = residual + 0.999 * aim_of(goal) - _write(view, config, scratch, coder, norm, tried)[0]
+            ledger.max_residual = residual + 0.999 * aim_of(goal) - _write(view, config, scratch, coder, tried)[0]
             scratch.draft.scale = scale
         optimise_symbols(view, config, scratch, coder)
-        improved |= _submit(view, config, scratch, coder, norm, tried)[2]
+        improved |= _submit(view, config, scratch, coder, tried)[2]
     return improved
 
 
 @inner
-def _submit(
-    view: View, config: Config, scratch: Scratch, coder: Coder, norm: float, step: float
-) -> tuple[float, int, bool]:
+def _submit(view: View, config: Config, scratch: Scratch, coder: Coder, step: float) -> tuple[float, int, bool]:
     """Write the draft, and choose it if it is the best so far. Gives its error and length, and whether it was."""
     goal = scratch.goal
-    error, scale_margin = _write(view, config, scratch, coder, norm, step)
+    error, scale_margin = _write(view, config, scratch, coder, step)
     length = finish(coder)
     won = (8 * length <= goal.max_bits or not goal.max_bits) and _beats(error, length, goal, aim_of(goal))
     if won:
@@ -112,13 +112,13 @@ def _submit(
 
 
 @inner
-def _round(view: View, config: Config, scratch: Scratch, norm: float, step: float) -> float:
+def _round(view: View, config: Config, scratch: Scratch, step: float) -> float:
     """Round the fit into the draft. Gives the nearest step that it could have."""
     draft, rounding, trial = scratch.draft, scratch.rounding, scratch.trial
     copy_scene(scratch.base, draft)
     rounding.unit = step
     if draft.kind == UPDATE:
-        rounding.unit = unit = draft.scale / norm
+        rounding.unit = unit = draft.scale / scratch.goal.norm
         index = min(max(round(8 * math.log2(step / unit)), -MAX_STEP), MAX_STEP)
         draft.step_change, step = index - draft.step, unit * 2 ** (index / 8)
     copy_fit(view.geometry, scratch.fit, trial)
@@ -127,7 +127,7 @@ def _round(view: View, config: Config, scratch: Scratch, norm: float, step: floa
 
 
 @inner
-def _write(view: View, config: Config, scratch: Scratch, coder: Coder, norm: float, step: float) -> tuple[float, float]:
+def _write(view: View, config: Config, scratch: Scratch, coder: Coder, step: float) -> tuple[float, float]:
     """Write the draft. Gives its error and its scale margin."""
     draft, trial = scratch.draft, scratch.trial
     residual = residual_energy(view, trial)
@@ -137,7 +137,7 @@ def _write(view: View, config: Config, scratch: Scratch, coder: Coder, norm: flo
         energy = residual - 1 + 2 * match
         stretch = min(max(match / energy, 0.5), 2.0)
         residual -= (stretch - 1) * (2 * match - (stretch + 1) * energy)
-        draft.scale = stretch * step * norm
+        draft.scale = stretch * step * scratch.goal.norm
     exact, scale_margin = draft.scale, 0.0
     code_scene(coder, config, scratch.habits, draft, True)
     if scaled:

@@ -13,10 +13,11 @@ from tap_core.format.gains import MAX_MAGNITUDE
 from tap_core.format.lattices import lattice_points, phase_points
 from tap_core.format.motion import doppler_points
 from tap_core.format.places import angle_at, angle_index
-from tap_core.format.scene import Ray, angle_extents, begin_ray, weight_of
+from tap_core.format.scene import CIRCLE, Ray, angle_extents, begin_ray, polar, weight_of
 from tap_core.format.syntax import code_scene
 from tap_core.rays.fit import NEW, Fit, inner_product, lift_ray, mix_in, residual_at, residual_energy
-from tap_core.rays.ordering import arrange
+from tap_core.rays.goal import PRICE
+from tap_core.rays.ordering import Rounding, arrange
 from tap_core.rays.quantise import (
     round_change,
     round_delay,
@@ -34,8 +35,10 @@ from tap_core.simd.lanes import load, store
 _PASSES, _LAST_RESORTS = 2, 3
 """The second kind follow while the report is beyond its limit."""
 _STEEPENING = 1.6
-_NO_CHANGE, _SMALL_SAVING, _LARGE_SAVING, _ANY_SAVING = -1.0, 2.0, 7.0, 60.0
+_NO_CHANGE, _PHASE_SAVING, _PLACE_SAVING, _SMALL_SAVING, _LARGE_SAVING, _ANY_SAVING = -1.0, 1.0, 1.5, 4.0, 7.0, 60.0
 """The most bits that a change is likely to save. It is not counted unless that would pay for its error."""
+_PHASE_LUCK, _MAGNITUDE_LUCK = 0.1, 0.3
+"""In steps squared, what a gain's change may win beyond that gain. A new magnitude also rounds the places anew."""
 _DROP, _AFRESH, _CALM, _STILL, _U, _V, _DOPPLER, _TURN, _GAINS = 0, 1, 2, 3, 4, 6, 8, 10, 12
 """The changes to a ray. From `_U` on they go down and up in turn, and from `_GAINS` on each branch has four."""
 
@@ -95,7 +98,7 @@ def _anchors(symbols: Ray, branches: int) -> bool:
 @inner
 def _change_new(view: View, config: Config, scratch: Scratch, index: int, symbols: Ray, change: int) -> float:
     scene, rounding, direction = scratch.draft, scratch.rounding, 2 * (change & 1) - 1
-    level, saving = symbols.level - scene.step - scene.step_change, _SMALL_SAVING
+    level, fitted = symbols.level - scene.step - scene.step_change, scratch.fit.rays[index]
     if not symbols.keep and change != _AFRESH:
         return _NO_CHANGE
     if change == _DROP:
@@ -108,22 +111,26 @@ def _change_new(view: View, config: Config, scratch: Scratch, index: int, symbol
             round_magnitudes(rounding, scene.branches, symbols, 0.5)
             for branch in range(scene.branches):
                 round_phase(rounding, branch, symbols)
+            same = kept and _same_gains(symbols, scratch.ledger.symbols[0], scene.branches)
+            saving = _NO_CHANGE if same else _PLACE_SAVING
         else:
             saving = _change_gain(scratch, symbols, change)
+        if saving == _NO_CHANGE:
+            return saving
         begin_ray(scene, symbols, 0)
         if symbols.level != before or not kept:
-            round_places(config, scene, scratch.fit.rays[index], symbols)
+            round_places(config, scene, fitted, symbols)
         return saving if _has_gain(symbols, scene.branches) else _NO_CHANGE
     u_extent, v_extent = angle_extents(config, scene, symbols)
-    if change >> 1 == _U >> 1 and config.cols > 1:
+    if change >> 1 == _U >> 1 and config.cols > 1 and _lies_towards(fitted.u, symbols.u, direction):
         symbols.u = _beside(symbols.u, lattice_points(u_extent, level), direction)
-    elif change >> 1 == _V >> 1 and config.rows > 1:
+    elif change >> 1 == _V >> 1 and config.rows > 1 and _lies_towards(fitted.v, symbols.v, direction):
         symbols.v = _beside(symbols.v, lattice_points(v_extent, level), direction)
     elif change >> 1 == _DOPPLER >> 1 and view.geometry.times > 1:
         symbols.doppler = _beside(symbols.doppler, doppler_points(scene, level), direction)
     else:
         return _NO_CHANGE
-    return 2 * _SMALL_SAVING
+    return _PLACE_SAVING
 
 
 @inner
@@ -165,23 +172,46 @@ def _change_old(view: View, config: Config, scratch: Scratch, symbols: Ray, chan
 def _change_gain(scratch: Scratch, symbols: Ray, change: int) -> float:
     """One step in a branch's magnitude or in its phase, given `rounding.wanted`."""
     branch, direction = (change - _GAINS) >> 2, 2 * (change & 1) - 1
-    magnitude = symbols.magnitude[branch]
-    if (change - _GAINS) & 2:
-        if not magnitude:
-            return _NO_CHANGE
-        symbols.phase[branch] = (symbols.phase[branch] + direction) % phase_points(magnitude)
-        return _SMALL_SAVING
-    if not 0 <= magnitude + direction <= MAX_MAGNITUDE:
+    rounding, magnitude, of_phase = scratch.rounding, symbols.magnitude[branch], (change - _GAINS) & 2
+    if not (magnitude > 0 if of_phase else 0 <= magnitude + direction <= MAX_MAGNITUDE):
         return _NO_CHANGE
-    symbols.magnitude[branch] += direction
-    round_phase(scratch.rounding, branch, symbols)
-    return _saving(symbols.magnitude[branch], direction)
+    before = _miss(rounding, branch, symbols)
+    if of_phase:
+        symbols.phase[branch] = (symbols.phase[branch] + direction) % phase_points(magnitude)
+        saving, luck = _PHASE_SAVING, _PHASE_LUCK
+    else:
+        symbols.magnitude[branch] += direction
+        round_phase(rounding, branch, symbols)
+        saving, luck = _saving(symbols.magnitude[branch], direction), _MAGNITUDE_LUCK
+    worth = luck + saving * PRICE * scratch.ledger.steepness / 2
+    return saving if _miss(rounding, branch, symbols) - before < worth else _NO_CHANGE
+
+
+@inline
+def _miss(rounding: Rounding, branch: int, symbols: Ray) -> float:
+    """One gain's error, in steps squared."""
+    miss = rounding.wanted[branch] - polar(symbols.magnitude[branch], symbols.phase[branch])
+    return float(miss.real**2 + miss.imag**2)
+
+
+@inline
+def _same_gains(a: Ray, b: Ray, branches: int) -> bool:
+    same = True
+    for branch in range(branches):
+        same &= a.magnitude[branch] == b.magnitude[branch] and a.phase[branch] == b.phase[branch]
+    return same
+
+
+@inline
+def _lies_towards(fitted: float, angle: int, direction: int) -> bool:
+    apart = fitted - angle / CIRCLE
+    return (apart - round(apart)) * direction >= 0
 
 
 @inline
 def _saving(value: int, direction: int) -> float:
     """For a symbol that has just moved in this direction. Only one that came nearer to zero can save bits."""
-    return 0.0 if value * direction > 0 else _LARGE_SAVING if value == 0 else 2 * _SMALL_SAVING
+    return 0.0 if value * direction > 0 else _LARGE_SAVING if value == 0 else _SMALL_SAVING
 
 
 @inline
