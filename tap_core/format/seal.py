@@ -23,7 +23,7 @@ def mark_bits(link: Link) -> int:
 def sealed(link: Link, payload: bytes) -> bytes:
     if link.calibration is None:
         return payload
-    if payload[0] not in _UNMARKED or payload[0] == _mark(link):
+    if _needs_mark(link, payload):
         payload = bytes([_mark(link)]) + payload
     return scrambled(link.fingerprint, payload)
 
@@ -31,9 +31,15 @@ def sealed(link: Link, payload: bytes) -> bytes:
 def unsealed(link: Link, payload: bytes) -> bytes:
     if link.calibration is None:
         return payload
-    if not payload or payload[0] not in _UNMARKED or payload == bytes([_mark(link)]):
+    is_marked = payload[:1] == bytes([_mark(link)])
+    inner = payload and scrambled(link.fingerprint, payload)[is_marked:]
+    if not inner or _needs_mark(link, inner) != is_marked:
         raise TapError(f"the report was not made under the calibration of {link}: give both ends the same Link")
-    return scrambled(link.fingerprint, payload)[payload[0] == _mark(link) :]
+    return inner
+
+
+def _needs_mark(link: Link, payload: bytes) -> bool:
+    return payload[0] not in _UNMARKED or payload[0] == _mark(link)
 
 
 def _mark(link: Link) -> int:

@@ -16,6 +16,7 @@ import numpy as np
 PRIORS = {n: json.loads((files("tap_core.format.priors") / f"{n}.json").read_text()) for n in (1, 2)}
 SECOND_PAGE = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("reference_extension.py"))))
 THIRD_PAGE = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("reference_panels.py"))))
+SavedLink = runpy.run_path(str(Path(__file__).with_name("reference_link.py")))["SavedLink"]
 CIRCLE = 1 << 32
 TURN = 1400
 FIRST_BYTES = {
@@ -244,6 +245,8 @@ class Scene:
     rotations: list = field(default_factory=list)
     gone: bool = False
     """Whether only the held taps are left."""
+    moves: bool = False
+    """Whether the report is of rays alone."""
     held: object = None
     seams: list = field(default_factory=list)
     layout: object = None
@@ -257,9 +260,9 @@ class Habits:
 
 
 class ReferenceDecoder:
-    def __init__(self, link, report_format, symbols_of=Symbols):
-        self.format = report_format
-        self.indices, self.symbols_of = link.indices.tolist(), symbols_of
+    def __init__(self, saved_link, report_format, symbols_of=Symbols):
+        self.format, self.link = report_format, (link := SavedLink(saved_link))
+        self.indices, self.symbols_of = link.indices, symbols_of
         self.rx, self.pols, self.rows, self.cols = link.rx, link.pols, link.rows, link.cols
         self.stride = math.gcd(*(i - self.indices[0] for i in self.indices))
         self.span = (self.indices[-1] - self.indices[0]) // self.stride + 1
@@ -267,15 +270,13 @@ class ReferenceDecoder:
         self.panels, self.ports = link.panels, link.ports
         narrow = report_format > 1 and math.floor(link.spacing_hz) * self.stride * self.span < 30_000_000
         self.precoder_set = "narrow precoder" if narrow else "precoder"
-        self.later = 0
         self.tracked = self.last_tracked = None
         self.digest, self.counters, self.pieces = 0, [0], []
 
     def decode(self, payload, subcarriers=None, later=0):
         """[rx or layer, port, subcarrier]"""
-        self.later = later
-        self.read(payload)
-        return self.rebuild(self.indices if subcarriers is None else subcarriers)
+        self.read(self.link.unsealed(payload))
+        return self.rebuild(self.indices if subcarriers is None else subcarriers, later)
 
     def read(self, payload):
         refuse_if(not payload, "the payload is empty")
@@ -365,10 +366,11 @@ class ReferenceDecoder:
         symbols.finish()
         self.apply()
         scene.held.taps = [
-            *self.ray_taps(moving=not remainder),
+            *self.ray_taps(),
             *((delay, X.reshape(scene.streams, -1)) for delay, X in remainder),
         ]
         scene.held.anchor = remainder[0][0] if remainder else scene.taps[0].delay if scene.taps else 0
+        scene.moves = not remainder
         scene.gone = bool(remainder) and not scene.rays and not scene.layers
         if remainder:
             self.check_loudness()
@@ -400,7 +402,7 @@ class ReferenceDecoder:
         held.taps = [*((delay, X * extension.gain) for delay, X in held.taps), *extension.taps]
         held.last_precision, held.last_shift, held.last_modes = extension.precision, extension.shift, extension.modes
         held.last_octave = extension.octave if extension.taps else held.last_octave
-        self.scene.gone = True
+        self.scene.gone, self.scene.moves, self.scene.horizon = True, False, 0
         self.check_loudness()
 
     def check_loudness(self):
@@ -730,30 +732,30 @@ class ReferenceDecoder:
             taps.append((after, np.fft.ifft2(B, norm="forward")))
         return taps
 
-    def ray_taps(self, moving):
+    def ray_taps(self, after_the_middle=0):
         """Each ray's delay and X[stream, port]."""
         scene = self.scene
         row, col = np.arange(self.rows)[:, None] - (self.rows - 1) / 2, np.arange(self.cols) - (self.cols - 1) / 2
         for ray in scene.rays:
             X = scene.scale * ray.gain[:, None, None] * cis((ray.u * col + ray.v * row) / CIRCLE)
-            X = X * cis(moving * ray.doppler * (self.later - scene.horizon / 2) / CIRCLE)
+            X = X * cis(ray.doppler * after_the_middle / CIRCLE)
             weights = scene.layout.weights(ray) if scene.layout else np.ones(1)
             yield ray.tap.delay, (X.reshape(scene.streams, 1, -1) * weights[:, None]).reshape(scene.streams, -1)
 
     def positions(self, subcarriers):
         return (np.asarray(subcarriers, float) - self.indices[0]) / self.stride - self.span // 2
 
-    def rebuild(self, subcarriers):
+    def rebuild(self, subcarriers, later=0):
         scene, held, k = self.scene, self.scene.held, self.positions(subcarriers)
-        tau = np.array(
-            [((held.origin + delay + CIRCLE // 8) % CIRCLE - CIRCLE // 8) / CIRCLE for delay, _ in held.taps]
-        )
-        X = np.reshape([X for _, X in held.taps], (len(tau), scene.streams * self.ports))
+        taps = [*self.ray_taps(later - scene.horizon / 2)] if scene.moves else held.taps
+        tau = np.array([((held.origin + delay + CIRCLE // 8) % CIRCLE - CIRCLE // 8) / CIRCLE for delay, _ in taps])
+        X = np.reshape([X for _, X in taps], (len(tau), scene.streams * self.ports))
         h = (X.T @ cis(-np.outer(tau, k))).reshape(scene.streams, -1, len(k))
         if held.skews is not None:
             h *= cis(-held.skews[..., None] * k / (8 * self.span))
         for tone, turn in scene.seams:
             h[..., np.asarray(subcarriers) >= (self.indices[tone - 1] + self.indices[tone]) / 2] *= cis(turn / 1024)
+        h = self.link.through_the_radio(h, subcarriers)
         if not scene.layers:
             return h
         _, sigma, Vh = np.linalg.svd(h.transpose(2, 0, 1), full_matrices=False)

@@ -12,13 +12,14 @@ import numpy as np
 import pytest
 
 from tap_core import Decoder, Encoder, Link, TapError
+from tap_core.format.seal import sealed
 from tap_core.format.versions import FORMAT
 
 HERE = Path(__file__).parent
 page = module_from_spec(spec_from_file_location("reference_decoder", HERE / "reference_decoder.py"))
 page.__spec__.loader.exec_module(page)
-committed = runpy.run_path(str(Path(__file__).with_name("golden") / "make.py"))["committed"]
-CASES = {verdict: committed(verdict) for verdict in ("decode", "refuse")}
+golden = runpy.run_path(str(HERE / "golden" / "make.py"))
+CASES = {verdict: golden["committed"](verdict) for verdict in ("decode", "refuse")}
 GOOD = [name for name in CASES["decode"] if "paper" not in name]
 LINKS = {
     "panel": Link(48, 1.44e6, rx=2, pols=2, rows=2, cols=4),
@@ -29,18 +30,18 @@ LINKS = {
     "lone antenna": Link(273, 360e3, cols=1),
     "two panels": Link(48, 1.44e6, rx=2, panels=2, pols=2, rows=2, cols=3),
     "five panels": Link(32, 2e6, panels=5, cols=4),
+    "calibrated": golden["with_a_radio"](Link(40, 1e6, rx=2, pols=2, cols=3)),
 }
 OPTIONS = {
     "default": {},
     "exact": {"target_nmse_db": -55, "max_bits": 6000},
     "taps": {"method": "taps", "max_taps": 3},
     "tiny": {"max_bits": 32},
+    "rank": {"layers": "auto", "max_bits": 160},
     "one layer": {"layers": 1},
     "two layers": {"layers": 2, "max_bits": 400},
 }
-PAIRS = [
-    (link, options) for link in LINKS for options in OPTIONS if OPTIONS[options].get("layers", 0) <= LINKS[link].rx
-]
+PAIRS = [(link, options) for link in LINKS for options in OPTIONS if options != "two layers" or LINKS[link].rx > 1]
 
 
 def assert_close(expected, h, layers):
@@ -57,7 +58,7 @@ class Both:
 
     def __init__(self, link, report_format=FORMAT):
         self.decoder = Decoder(link, report_format=report_format)
-        self.reference = page.ReferenceDecoder(link, report_format)
+        self.reference = page.ReferenceDecoder(link.to_bytes(), report_format)
 
     def accept(self, payload, subcarriers=None):
         """Whether they accept the payload. They must agree on that, and on what it holds."""
@@ -67,19 +68,19 @@ class Both:
             with pytest.raises(TapError):
                 self.decoder.decode(payload)
             return False
+        taps, scene = self.decoder.read(payload), self.reference.scene
+        assert (taps.horizon, list(taps.sinr_db)) == (scene.horizon, scene.sinr_db or [])
         earliest_s = -self.decoder.link.period_s * (1 / 8 + 2**-34)
-        assert_close(
-            expected,
-            self.decoder.read(payload).rebuild(subcarriers, earliest_s=earliest_s),
-            self.reference.scene.layers,
-        )
+        assert_close(expected, taps.rebuild(subcarriers, earliest_s=earliest_s), scene.layers)
+        if later := 0.7 * scene.horizon:
+            assert_close(self.reference.rebuild(self.reference.indices, later), taps.at(later).rebuild(), scene.layers)
         return True
 
 
 @pytest.mark.parametrize("name", GOOD)
 def test_committed_reports_decode(name):
     case = CASES["decode"][name]
-    reference = page.ReferenceDecoder(case.link, case.format)
+    reference = page.ReferenceDecoder(case.link.to_bytes(), case.format)
     *_, h = map(reference.decode, case.payloads)
     assert_close(case.h, h, reference.scene.layers)
 
@@ -87,12 +88,12 @@ def test_committed_reports_decode(name):
 @pytest.mark.parametrize("name", CASES["refuse"])
 def test_committed_faults_are_refused(name):
     case = CASES["refuse"][name]
-    reference = page.ReferenceDecoder(case.link, case.format)
+    reference = page.ReferenceDecoder(case.link.to_bytes(), case.format)
     *earlier, last = case.payloads
     for payload in earlier:
-        reference.read(payload)
+        reference.decode(payload)
     with pytest.raises(page.Refused):
-        reference.read(last)
+        reference.decode(last)
 
 
 @pytest.mark.parametrize(("link", "options"), PAIRS)
@@ -108,6 +109,7 @@ def test_fresh_reports_agree_on_and_off_the_grid(channels, link, options):
         *((name, {"max_bits": 500}) for name in LINKS),
         ("panel", {}),
         ("panel", {"max_bits": 32}),
+        ("calibrated", {"max_bits": 32}),
         ("eight rx", {"layers": 2}),
     ],
 )
@@ -164,10 +166,19 @@ class Improviser(page.Symbols):
     def number(self, *contexts):
         """Now and then a huge one, which the priors alone would never give."""
         greatest = {"TAP_COUNT": 6, "REMAINDER_HEAD": 3, "STEP_CHANGE": 16}
-        greatest |= {"HEAD": 3, "SEAMS": 4, "JUMP_MODE": 4, "PRECISION": 8, "JUMP_SIZE": 8, "GAP_BY_LAST": 8}
+        greatest |= {
+            "HORIZON": 10,
+            "ELAPSED": 15,
+            "HEAD": 3,
+            "SEAMS": 4,
+            "JUMP_MODE": 4,
+            "PRECISION": 8,
+            "JUMP_SIZE": 8,
+            "GAP_BY_LAST": 8,
+        }
         greatest = greatest.get(contexts[0][0], 42)
-        c = 0
-        for c in range(1, self.rng.randrange(greatest) if self.rng.random() < 0.05 else 0):
+        c, chance = 0, 0.5 if contexts[0][0] == "HORIZON" else 0.05
+        for c in range(1, self.rng.randrange(greatest) if self.rng.random() < chance else 0):
             self.low = 0
             self.decide(c - 1, *contexts)
         while c < 47 and self.decide(c, *contexts):
@@ -190,13 +201,14 @@ def made_up(link, rng):
     def improviser(_, first, last):
         return Improviser(rng, first, last, author.next_counter() if first == 191 else rng.randrange(16))
 
-    author = page.ReferenceDecoder(link, FORMAT, improviser)
-    for first_byte in [rng.choice([176, 182]), 191, rng.choice([0, 80]), 191, 191]:
+    author = page.ReferenceDecoder(link.to_bytes(), FORMAT, improviser)
+    for first_byte in [rng.choice([176, 176, 182, 185]), 191, rng.choice([0, 80, 160]), 191, 191]:
         before = copy.copy(author)
         # A precision of 0, which is not refused here, cannot be applied. The payload is whole by then.
         with patch.object(page, "refuse_if", lambda *_: None), contextlib.suppress(ZeroDivisionError):
             author.read(bytes([first_byte]))
-        yield before.scrambled(author.symbols.payload) if first_byte == 191 else author.symbols.payload
+        payload = author.symbols.payload
+        yield sealed(link, before.scrambled(payload) if first_byte == 191 else payload)
 
 
 @pytest.mark.parametrize("name", LINKS)
@@ -209,3 +221,15 @@ def test_a_repeated_key_is_refused_even_after_the_scene_is_forgotten():
     case = CASES["decode"]["2: tracked"]
     both, (key, update, *_) = Both(case.link, case.format), case.payloads
     assert [both.accept(payload) for payload in (key, key, update, key)] == [True, False, False, False]
+
+
+@pytest.mark.parametrize("name", ["gaps", "two panels", "calibrated"])
+def test_the_envelope_is_as_the_page_says(channels, name):
+    link, envelope = LINKS[name], runpy.run_path(str(HERE / "reference_link.py"))["envelope"]
+    encoder, both, decoder = Encoder(link, layers=1, track=True), Both(link), Decoder(link)
+    for counter, h in enumerate(channels.traced(link, 2, steps=2)):
+        found = envelope((report := encoder.encode(h[None])).pack())
+        assert (found.version, found.fingerprint, found.counter) == (FORMAT, both.reference.link.fingerprint, counter)
+        assert (found.epoch, found.outcome) == (report.epoch, report.target_met + 2)
+        assert (found.taps, found.nmse_db, found.snr_db) == (report.taps, report.nmse_db, report.snr_db)
+        assert_close(found.level * both.reference.decode(found.payload), decoder.decode(report), layers=1)

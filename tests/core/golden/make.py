@@ -1,6 +1,6 @@
 """Write the newest format's folder. A released format's never changes: later versions must still decode it.
 
-Its reports.json lists cases. Each has a link and payloads, in hex, to be decoded in order. The last payload must
+Its reports.json lists cases. Each has a link, as its arguments or saved in hex, and payloads, in hex, to be decoded in order. The last payload must
 either give the array of that name in channels.npz, or be refused if the case is under "refuse".
 """
 
@@ -12,7 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from tap_core import Decoder, Encoder, Link
+from tap_core.format.pieces import LAST
 from tap_core.format.versions import FORMAT, FORMATS, RELEASED
+from tap_core.link import Calibration
 from tap_core.paths import PathSet
 
 HERE = Path(__file__).parent
@@ -23,6 +25,23 @@ LONE = {"subcarriers": 13, "spacing_hz": 2e6, "cols": 1}
 TALL = {"subcarriers": 24, "spacing_hz": 3e6, "rx": 4, "rows": 4, "cols": 2}
 NARROW = {"subcarriers": 24, "spacing_hz": 180e3, "rx": 2, "pols": 2, "cols": 4}
 PANELS = {"subcarriers": 48, "spacing_hz": 1.44e6, "panels": 3, "pols": 2, "rows": 2, "cols": 2}
+
+
+def with_a_radio(link):
+    """A calibration with every part, and knots that end within the band."""
+    rng, knots_hz = np.random.default_rng(0), np.linspace(*link.frequencies_hz[[2, -3]], 4)
+    coupling, crosstalk = np.eye(link.ports) + 0.1 * np.triu(rng.normal(size=(2, link.ports, link.ports, 2)) @ [1, 1j])
+    gains = np.exp(rng.normal(0, 0.2, (link.ports, len(knots_hz), 2)) @ [1, 1j])
+    return link.replace(
+        calibration=Calibration(knots_hz, rng.normal(0, 5e-9, link.ports), gains, coupling, crosstalk.T)
+    )
+
+
+def link_of(listed):
+    return Link.from_bytes(bytes.fromhex(listed)) if isinstance(listed, str) else Link(**listed)
+
+
+CALIBRATED = with_a_radio(Link(24, 3e6, rx=2, pols=2, cols=2)).to_bytes().hex()
 CASES = {
     "panel": (PANEL, {}),
     "line with a gap": (LINE, {"target_nmse_db": -30}),
@@ -42,6 +61,9 @@ CASES = {
     "tracked rank": (NARROW, {"track": True, "layers": "auto", "max_bits": 120}),
     "panels": (PANELS, {"target_nmse_db": -25}),
     "tracked panels": (PANELS, {"track": True}),
+    "key in pieces": (PANEL, {"track": True, "max_bits": 32}),
+    "calibrated": (CALIBRATED, {}),
+    "calibrated and tracked": (CALIBRATED, {"track": True, "layers": 2, "max_bits": 240}),
     "paper": (LINE, {"method": "paper", "max_taps": 4, "amplitude_bits": 5}),
 }
 WIFI = {"subcarriers": [*range(-58, -1), *range(2, 59)], "spacing_hz": 312.5e3, "rx": 2, "cols": 4}
@@ -56,7 +78,7 @@ def committed(verdict):
         with np.load(folder / "channels.npz") as channels:
             for name, case in json.loads((folder / "reports.json").read_text())[verdict].items():
                 reports = list(map(bytes.fromhex, case["payloads"]))
-                link = Link(**case["link"])
+                link = link_of(case["link"])
                 cases[f"{report_format}: {name}"] = Case(report_format, link, reports, channels.get(name))
     return cases
 
@@ -88,10 +110,12 @@ def captured(link, seed):
 def main():
     assert FORMAT not in RELEASED, "start a new format first"
     (folder := HERE / str(FORMAT)).mkdir(exist_ok=True)
-    good = {name: (link, payloads(Link(**link), options)) for name, (link, options) in CASES.items()}
-    good |= {name: (link, captured(Link(**link), seed)) for name, (link, seed) in CAPTURES.items()}
+    good = {name: (link, payloads(link_of(link), options)) for name, (link, options) in CASES.items()}
+    good |= {name: (link, captured(link_of(link), seed)) for name, (link, seed) in CAPTURES.items()}
     good["zeros"] = (PANEL, [bytes(Encoder(Link(**PANEL)).encode(np.zeros((1, *Link(**PANEL).shape))))])
     plain, tracked = good["panel"][1][0], good["tracked"][1]
+    pieces = good["key in pieces"][1]
+    last_piece = [piece[0] for piece in pieces].index(LAST)
     bad = {
         "empty": (PANEL, [b""]),
         "cut": (PANEL, [plain[:-3]]),
@@ -101,11 +125,13 @@ def main():
         "cut remainder": (PANEL, [good["remainder alone"][1][0][:-9]]),
         "update without a key": (PANEL, tracked[1:2]),
         "lost update": (PANEL, [*tracked[:2], tracked[3]]),
+        "lost piece": (PANEL, [pieces[0], *pieces[2 : last_piece + 1]]),
+        "not sealed": (CALIBRATED, [plain]),
         "repeated update": (PANEL, [*tracked[:2], tracked[1]]),
     }
     channels = {}
     for name, (link, reports) in good.items():
-        decoder = Decoder(Link(**link))
+        decoder = Decoder(link_of(link))
         channels[name] = [decoder.decode(report) for report in reports][-1]
     listed = {
         verdict: {
