@@ -5,7 +5,7 @@ import numpy as np
 from tap_core.arrays import Complex, Floats
 from tap_core.encoding.job import NO_MEMORY, Coded, Job, Snapshot, rebuilt
 from tap_core.encoding.rays import code_nothing
-from tap_core.encoding.window import code_estimate, predictions
+from tap_core.encoding.window import code_estimate, fade_of, predictions
 from tap_core.history.estimate import Estimate
 from tap_core.simd.power import mean_powers
 
@@ -25,22 +25,23 @@ def code_horizon(job: Job, window: Complex, newest: Snapshot, ahead: float) -> C
     times = job.options.horizon + 1
     estimates, noise, unsure = predictions(job, window, newest, [ahead + later for later in range(times)])
     missed, noises, at_paths = np.array([(each.missed, each.noise, each.noise_at_paths) for each in estimates]).T
-    stack = np.concatenate([each.h for each in estimates])
+    stack, fades = np.concatenate([each.h for each in estimates]), np.array([fade_of(e, noise) for e in estimates])
+    deepest, unforeseen = float(fades.min()), float((missed / fades).max())
     moving, allowed = job._replace(times=times), job.target * (1 - noise)
 
     def judged(coded: Coded) -> Coded:
         left = stack - rebuilt(moving, coded) * np.float32(newest.power**-0.5)
         errors: Floats = missed + np.maximum(mean_powers(left.reshape(times, -1, left.shape[-1])) - noises, 0)
-        worst = errors.max() + max(coded.error - errors.mean(), 0)
-        return coded._replace(error=float(worst), unsure=unsure)
+        worst = ((errors + max(coded.error - errors.mean(), 0)) / fades).max()
+        return coded._replace(error=float(worst), noise_std=coded.noise_std / deepest, unsure=unsure / deepest)
 
     # All times are made of the same snapshots, so they share their noise, and a fit to them averages none away.
     whole = Estimate(stack, float(missed.mean()), float(noises.mean()), float(at_paths.mean()) * times)
-    aim, attempts = _EDGE_SHARE * job.target, []
+    aim, attempts = _EDGE_SHARE * job.target * float(fades.mean()), []
     for _ in range(_MOST_ATTEMPTS):
         coded = code_estimate(moving._replace(target=aim), whole, newest.power, noise)
         attempts.append(worst := judged(coded))
-        room, own = allowed - missed.max() - worst.noise_std, worst.error - missed.max()
+        room, own = allowed - unforeseen - worst.noise_std, worst.error - unforeseen
         if not coded.meets(aim) or own <= room or room < _LEAST_ROOM * allowed:
             break
         aim = (whole.missed + 0.97 * (coded.error - whole.missed) * room / own) / (1 - noise)

@@ -21,10 +21,13 @@ def code_report(job: Job, window: Complex, newest: Snapshot, ahead: float, parts
     """`parts` says what each snapshot measured, and is empty if all are whole."""
     coded = best_variant(job, partial(_code_seamed, window=window, newest=newest, ahead=ahead, parts=parts))
     bound = job.options.max_doppler
-    if ahead % 1 and (bound is None or bound > _UNALIASED_DOPPLER):
-        # A path that turns once more in each interval fits the window as well, and is then this far off.
-        return coded._replace(unsure=coded.unsure + (1 - coded.noise) * 4 * math.sin(math.pi * ahead) ** 2)
-    return coded
+    if bound is not None and bound <= _UNALIASED_DOPPLER:
+        return coded
+    # A caller who bounds the Doppler asks about the times between a horizon's intervals too.
+    fraction = 0.5 if job.options.horizon and bound else ahead % 1
+    # A path that turns once more in each interval fits the window as well, and is then this far off.
+    aliased = (1 - coded.noise) * 4 * math.sin(math.pi * fraction) ** 2
+    return coded._replace(unsure=coded.unsure + aliased) if fraction else coded
 
 
 def _code_seamed(job: Job, window: Complex, newest: Snapshot, ahead: float, parts: list[Measured]) -> Coded:

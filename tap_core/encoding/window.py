@@ -32,6 +32,8 @@ _LEAST_TARGET = 0.1
 _RISK_SIGMAS, _PROMISING, _TIE = 2, 0.7, 0.02
 _MOST_LEFT = 1.5
 """Up to this many times the noise that a prediction should hold, what its rays leave is taken for that noise."""
+_FADES = 0.01, 2.0
+"""The least and the most that a prediction's power is believed to change by."""
 _FIT_SHARE = 0.6
 """The share of the target that the fit to a window may take up."""
 
@@ -74,7 +76,16 @@ def _held_to_the_hint(job: Job, coded: Coded) -> Coded:
 
 def _code_prediction(job: Job, window: Complex, newest: Snapshot, ahead: float) -> Coded:
     (estimate,), noise, unsure = predictions(job, window, newest, [ahead])
-    return code_estimate(job, estimate, newest.power, noise)._replace(unsure=unsure)
+    fade = fade_of(estimate, noise)
+    coded = code_estimate(job._replace(target=fade * job.target), estimate, newest.power, noise)
+    error = coded.error / fade if coded.taps else coded.error
+    return coded._replace(error=error, noise_std=coded.noise_std / fade, unsure=unsure / fade)
+
+
+def fade_of(predicted: Estimate, newest_noise: float) -> float:
+    """The channel's power then, over its power now. A report is judged against the former."""
+    then = mean_power(predicted.h) - predicted.noise + predicted.missed
+    return min(max(then / max(1 - newest_noise, 1e-9), _FADES[0]), _FADES[1])
 
 
 def predictions(
