@@ -7,13 +7,14 @@ import numpy as np
 from tap_core.arrays import Complex, Floats, Ints
 from tap_core.errors import TapError
 from tap_core.format import paper
+from tap_core.format.radio import MOST_RADIO_GAIN
 from tap_core.format.reader import read
 from tap_core.format.report import Report
-from tap_core.format.scene import PLAIN
+from tap_core.format.scene import PIECE, PLAIN
 from tap_core.format.seal import unsealed
 from tap_core.format.sequence import Receiver
 from tap_core.format.syntax import PAPER_BYTE, openings
-from tap_core.format.taps import Taps, checked_later, checked_subcarriers
+from tap_core.format.taps import Taps, check_loudness, checked_later, checked_subcarriers
 from tap_core.format.tracked import UNTRACKED
 from tap_core.format.versions import FORMAT, FORMATS
 from tap_core.link import Link, whole_number
@@ -52,21 +53,25 @@ class Decoder:
 
     def read(self, report: Report | bytes) -> Taps:
         """Parse a report and advance tracking, but leave the rebuilding for later."""
-        payload = self._open(report)
+        envelope = report if isinstance(report, Report) else None
+        taps, level = self._parse(self._open(report), envelope), envelope.level if envelope else 1
+        if level != 1 or self.link.calibration:
+            check_loudness(taps.amplitudes, level * (MOST_RADIO_GAIN if self.link.calibration else 1))
+        return taps if level == 1 else taps._replace(amplitudes=taps.amplitudes * np.float32(level))
+
+    def _parse(self, payload: bytes, envelope: Report | None) -> Taps:
         if payload[0] == PAPER_BYTE:
             return paper.as_taps(self.link, *paper.parse(payload, self.link))
-        envelope = report if isinstance(report, Report) else None
         report_format = envelope.version if envelope else self._format
-        if openings(report_format)[payload[0]].kind == PLAIN:
+        if (kind := openings(report_format)[payload[0]].kind) == PLAIN:
             taps = read(self.link, payload, UNTRACKED, report_format)[0]
         elif self._in_use and self._in_use[0] == (envelope or payload):
             taps = self._in_use[1]
         else:
             self._in_use = None
             taps = self._tracked.read(payload, report_format, envelope)
-            self._in_use = (envelope or payload, taps) if taps.horizon else None
-        if isinstance(report, Report) and report.level != 1:
-            return taps._replace(amplitudes=taps.amplitudes * np.float32(report.level))
+            # A piece cannot say whether its key has a horizon.
+            self._in_use = (envelope or payload, taps) if taps.horizon or kind == PIECE else None
         return taps
 
     def _open(self, report: Report | bytes) -> bytes:

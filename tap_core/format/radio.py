@@ -5,12 +5,15 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from tap_core.arrays import Complex, Floats
+from tap_core.errors import TapError
 from tap_core.link import Calibration, Link
 from tap_core.simd.phasors import array_phasors
 
 FAINT_GAIN = 0.3
 """A weaker gain than this is not wholly undone, since that would mostly amplify the port's noise."""
 
+MOST_RADIO_GAIN = 1e8
+"""No calibration makes an amplitude larger by more than about this."""
 _LEAST_BLOCK = 4
 
 
@@ -102,7 +105,10 @@ class Correction:
 def correction_of(link: Link, stride: int = 1) -> Correction:
     """For a calibrated link's subcarriers, or for every `stride`th."""
     assert link.calibration is not None
-    return Correction(link.calibration, link.frequencies_hz[stride // 2 :: stride])
+    correction = Correction(link.calibration, link.frequencies_hz[stride // 2 :: stride])
+    if not correction.response.any():
+        raise TapError(f"by its calibration, every port of {link} is dead: calibrate again on these subcarriers")
+    return correction
 
 
 def _response(calibration: Calibration, frequencies_hz: Floats) -> Complex:

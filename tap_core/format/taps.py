@@ -10,6 +10,7 @@ import numpy as np
 from tap_core.arrays import Complex, Floats, Ints, as_array
 from tap_core.errors import TapError
 from tap_core.format.distortion import Seams, Skews, seam_response
+from tap_core.format.payload import LOUDEST
 from tap_core.format.period import placed
 from tap_core.format.radio import Correction, correction_of
 from tap_core.format.rebuild import rebuild
@@ -116,6 +117,12 @@ class Taps(NamedTuple):
 
 def no_taps(link: Link) -> Taps:
     return Taps(link, np.zeros(0), np.zeros((0, link.rx, link.ports), np.complex64), 0, link.centre)
+
+
+def check_loudness(amplitudes: Complex, gain: float = 1.0) -> None:
+    """For amplitudes [tap, stream, port] that may yet be multiplied by this much."""
+    if not float(np.abs(amplitudes).sum(axis=0).max()) * gain < LOUDEST:
+        raise TapError("the report's taps are too loud for complex64: it is altered, or from another link")
 
 
 def checked_later(later: float) -> float:

@@ -5,13 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tap_core.arrays import Complex, Ints
-from tap_core.errors import TapError
 from tap_core.format.distortion import Seams, Skews
 from tap_core.format.jumps import NO_JUMPS, Jumps, shift_points
-from tap_core.format.payload import LOUDEST
 from tap_core.format.remainder import Anchor, Remainder
 from tap_core.format.scene import CIRCLE
-from tap_core.format.taps import Taps
+from tap_core.format.taps import Taps, check_loudness
 from tap_core.link import Link
 
 
@@ -46,8 +44,7 @@ class Held(NamedTuple):
         return self.added(delays, remainder.amplitudes(link))._replace(anchor=anchor)
 
     def taps(self, link: Link, layers: int = 0, seams: Seams = ()) -> Taps:
-        if not np.abs(self.amplitudes).sum(axis=0).max() < LOUDEST:
-            raise TapError("the report's taps are too loud for complex64: it is altered, or from another link")
+        check_loudness(self.amplitudes)
         periods = ((self.origin + self.delays + CIRCLE // 8) % CIRCLE - CIRCLE // 8) / CIRCLE
         amplitudes = self.amplitudes.astype(np.complex64, order="C")
         return Taps(link, periods * link.period_s, amplitudes, layers, link.centre, seams, self.skews)

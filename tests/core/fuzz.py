@@ -24,6 +24,7 @@ LARGE_LINKS = [
 ]
 EXTREMES = [0.0, -1.0, 5e-324, 1e-30, 1e-9, 0.0626, 15.9, 9e9, 1e12, 9e29, -9e29, 9e32, np.inf, np.nan]
 KEPT_MUTANTS = 200
+PAPER_BYTE = 255
 
 
 def spoiled(rng, payload):
@@ -71,7 +72,8 @@ class Fuzzer:
                 payload, link.fingerprint, 0, 0, rng.choice(EXTREMES), 0, 0, True, 0, report_format
             )
         taps = decoder.read(report)
-        self.mutants = [*self.mutants[-KEPT_MUTANTS:], (report_format, link, [*payloads[:count], payload])]
+        if payload != payloads[count] and payload[0] != PAPER_BYTE:  # Nearly any amplitudes parse there.
+            self.mutants = [*self.mutants[-KEPT_MUTANTS:], (report_format, link, [*payloads[:count], payload])]
         return taps.at(rng.random() * taps.horizon).rebuild(rng.choice([None, link.indices[:12] + 0.5]))
 
     def made_up(self):

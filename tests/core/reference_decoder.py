@@ -276,6 +276,8 @@ class ReferenceDecoder:
     def decode(self, payload, subcarriers=None, later=0):
         """[rx or layer, port, subcarrier]"""
         self.read(self.link.unsealed(payload))
+        if self.link.calibration:
+            self.check_loudness(1e29, self.scene.moves and self.scene.horizon)
         return self.rebuild(self.indices if subcarriers is None else subcarriers, later)
 
     def read(self, payload):
@@ -405,11 +407,12 @@ class ReferenceDecoder:
         self.scene.gone, self.scene.moves, self.scene.horizon = True, False, 0
         self.check_loudness()
 
-    def check_loudness(self):
+    def check_loudness(self, limit=1e37, ray_by_ray=False):
         merged = {}
-        for delay, X in self.scene.held.taps:
-            merged[delay] = merged.get(delay, 0) + X
-        refuse_if(np.max(sum(map(abs, merged.values()))) >= 1e37, "the taps are too great")
+        for index, (delay, X) in enumerate(self.scene.held.taps):
+            tap = index if ray_by_ray else delay
+            merged[tap] = merged.get(tap, 0) + X
+        refuse_if(np.max(sum(map(abs, merged.values()))) >= limit, "the taps are too great")
 
     @property
     def branches(self):

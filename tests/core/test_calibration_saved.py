@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 import pytest
 
-from tap_core import Link, TapError
+from tap_core import Encoder, Link, TapError
 from tap_core.link import MAX_LINK_BYTES, Calibration
 from tap_core.link.calibration import MAX_GAINS, MAX_MIXING_ENTRIES
 
@@ -58,6 +58,12 @@ def test_the_largest_link_is_under_the_limit():
 def test_a_calibration_is_for_its_own_ports():
     with pytest.raises(TapError, match="8 ports"):
         made_up(PLAIN).replace(cols=4)
+
+
+def test_a_calibration_that_is_dead_on_all_of_the_links_tones_is_refused():
+    elsewhere = Calibration(np.array([1e9, 2e9]), np.zeros(PLAIN.ports), np.tile([0, 1], (PLAIN.ports, 1)))
+    with pytest.raises(TapError, match="dead"):
+        Encoder(PLAIN.replace(calibration=elsewhere)).encode(np.ones((1, *PLAIN.shape)))
 
 
 def test_cut_and_altered_bytes_are_refused(tmp_path):

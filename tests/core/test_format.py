@@ -100,3 +100,9 @@ def test_the_envelope_survives_packing_and_notices_any_flipped_bit(channels):
             Report.unpack(bytes(spoiled))
     with pytest.raises(TapError, match="format 200"):
         Decoder(link).decode(report._replace(version=200))
+
+
+def test_a_level_that_would_overflow_is_refused():
+    link = Link(24, 1e6, cols=4)
+    with pytest.raises(TapError, match="too loud"):
+        Decoder(link).decode(Encoder(link).encode(np.full((1, *link.shape), 1e20))._replace(level=1e30))

@@ -33,7 +33,7 @@ def test_the_target_holds_at_every_time_of_the_horizon(horizon, ahead):
     errors = quality.nmse_db(waves(ahead + laters), np.array(rebuilt), axis=(1, 2, 3))
     assert report.target_met
     assert errors.max() < -14.5
-    assert report.nmse_db == pytest.approx(errors.max(), abs=2)
+    assert report.nmse_db == pytest.approx(errors.max() + 1, abs=1.5)
 
 
 def test_one_report_takes_about_half_the_bits_of_three(channels):
@@ -64,6 +64,27 @@ def test_a_lost_report_is_still_noticed():
     decoder.decode(reports[0])
     with pytest.raises(TrackingError):
         decoder.decode(reports[2])
+
+
+def test_the_pieces_of_a_key_can_be_asked_for_each_time_too():
+    encoder, decoder = Encoder(LINK, horizon=2, track=True, max_bits=32), Decoder(LINK)
+    reports = [encoder.encode(waves(now + np.arange(PAST)), 0) for now in range(8)]
+    are_served = [[decoder.decode(report, later=later).any() for later in range(3)] for report in reports]
+    assert (are_served[0], are_served[-1]) == ([False] * 3, [True] * 3)
+
+
+@pytest.mark.parametrize(("max_doppler", "met"), [(None, True), (0.3, True), (0.8, False)])
+def test_paths_that_may_turn_too_far_between_intervals_are_not_claimed(max_doppler, met):
+    assert Encoder(LINK, horizon=2, target_nmse_db=-15, max_doppler=max_doppler).encode(WINDOW, 0).target_met == met
+
+
+@pytest.mark.parametrize("horizon", [0, 1])
+def test_a_claim_is_against_the_channel_that_has_faded(channels, horizon):
+    link = Link(96, 360e3, rows=4, cols=4)
+    h = channels.traced(link, 5, 6, 20)
+    assert np.mean(abs(h[5]) ** 2) < 0.4 * np.mean(abs(h[4]) ** 2)
+    report = Encoder(link, horizon=horizon, target_nmse_db=-15).encode(channels.noisy(h[:5], 20), ahead=1 - horizon)
+    assert quality.nmse_db(h[5], Decoder(link).decode(report, later=horizon)) < report.nmse_db + 2
 
 
 def test_what_cannot_be_predicted_is_not_claimed():

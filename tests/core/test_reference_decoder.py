@@ -205,8 +205,11 @@ def made_up(link, rng):
     for first_byte in [rng.choice([176, 176, 182, 185]), 191, rng.choice([0, 80, 160]), 191, 191]:
         before = copy.copy(author)
         # A precision of 0, which is not refused here, cannot be applied. The payload is whole by then.
-        with patch.object(page, "refuse_if", lambda *_: None), contextlib.suppress(ZeroDivisionError):
-            author.read(bytes([first_byte]))
+        try:
+            with patch.object(page, "refuse_if", lambda *_: None), contextlib.suppress(ZeroDivisionError):
+                author.read(bytes([first_byte]))
+        except IndexError:  # An earlier report was past a limit, and left a context that does not exist.
+            return
         payload = author.symbols.payload
         yield sealed(link, before.scrambled(payload) if first_byte == 191 else payload)
 

@@ -1,7 +1,7 @@
 """Write the newest format's folder. A released format's never changes: later versions must still decode it.
 
-Its reports.json lists cases. Each has a link, as its arguments or saved in hex, and payloads, in hex, to be decoded in order. The last payload must
-either give the array of that name in channels.npz, or be refused if the case is under "refuse".
+Its reports.json lists cases. Each has a link, as its arguments or saved in hex, and payloads, in hex, to be decoded
+in order. The last must either give the array of that name in channels.npz, or be refused if the case is under "refuse".
 """
 
 import json
