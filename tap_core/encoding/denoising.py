@@ -17,12 +17,12 @@ from tap_core.encoding.rays import find_rays, is_in_doubt, noise_of
 from tap_core.format.radio import correction_of
 from tap_core.history.estimate import Estimate
 from tap_core.history.recent import recent
-from tap_core.noise.diffuse import STRONG
-from tap_core.noise.floor import DOMINANT, Hump, Shape, broad_level, onset_of
+from tap_core.noise.floor import DOMINANT, STRONG, Hump, Shape, broad_level, onset_of
 from tap_core.noise.over_delay import TAPER_LOSS, delay_profile, has_profile
 from tap_core.noise.residual import Split, split
 from tap_core.noise.weights import Weights, across_antennas, is_patterned_spur, misfit, spur_weights, tone_weights
 from tap_core.rays.found import FoundRays
+from tap_core.rays.goal import SELECTION
 from tap_core.rays.noise import HINT_RANGE, MATERIAL, USUAL_ERROR, error_at_the_noise
 from tap_core.simd.power import mean_power
 
@@ -51,7 +51,7 @@ class Denoised(NamedTuple):
     at_paths: float
     absorbed: float
     unsure: float
-    """What was left out as noise, but could be channel."""
+    """What could be either noise or channel."""
 
     @property
     def share(self) -> float:
@@ -108,8 +108,10 @@ def _denoised(job: Job, h: Complex, before: Complex | None, white: float) -> Den
 
     def analysed(rays: _Rays, weights: Weights) -> Split:
         strongest = (abs(rays.found.gains) ** 2).sum(axis=(1, 2)).max(initial=0) * link.subcarriers / TAPER_LOSS
-        judge = partial(_judge_hump, job, h, rays.h, before) if strongest > DOMINANT * broadest else _no_hump
-        return split(link, h, rays.h, weights, onset, judge)
+        judge = partial(_judge_hump, job, h, rays.h, before, strongest > DOMINANT * broadest)
+        # A gap in the grid would spread the rays over all delays.
+        gapless = rays.found.rebuilt(link, rays.found.gains[:, 0], True) if link.span > link.subcarriers else rays.h
+        return split(link, h, rays.h, delay_profile(link, gapless), weights, onset, judge)
 
     # Rays would take a weight's gap for channel, so they start from the data as they are.
     weights, crest = across_antennas(link, h)
@@ -128,7 +130,8 @@ def _denoised(job: Job, h: Complex, before: Complex | None, white: float) -> Den
         missed = result.estimate.missed + plain.estimate.missed * (1 - weights.mean) ** 2
         missed += misfit(link, weighted.noise, weights)
         return min(plain, result._replace(estimate=result.estimate._replace(missed=missed)), key=_missed)
-    if left < material or not (found.is_coloured or (found.is_white and abs(left - white) > material)):
+    differs = found.is_coloured or (found.is_white and abs(left - white) > material)
+    if found.unsure < material and (left < material or not differs):
         return None
     if least - crest > _SETTLED * rays.level:
         found = analysed(rays := _descend(job, h, rays, crest, None), weights)
@@ -144,7 +147,8 @@ def _account(h: Complex, rays: _Rays, found: Split, weights: Weights, level: flo
     floor, (count, _, branches), left = found.floor, rays.found.gains.shape, mean_power(found.noise)
     in_rays = level / h.size * count * (branches + 1.5)
     weak = float(floor.excess[floor.smoothed <= STRONG * floor.noise].sum()) / len(floor.noise)
-    missed = max(_UNSEEN * error_at_the_noise(in_rays, level / h.size), in_rays + weak) + found.diffuse_error
+    seen = max(in_rays + weak, 2 * SELECTION * in_rays + floor.beneath)
+    missed = max(_UNSEEN * error_at_the_noise(in_rays, level / h.size), seen) + found.diffuse_error
     absorbed = in_rays + found.diffuse_error
     # The fit took in some of the noise, and left some of the channel.
     share = max(left + 2 * absorbed - missed, left / 2)
@@ -183,28 +187,27 @@ def _at_paths(rays: _Rays, profile: Floats) -> float:
     return float(profile[places].mean() if len(places) else profile.max())
 
 
-def _no_hump(shape: Shape, residual: Complex) -> tuple[bool, bool]:
-    return False, True
-
-
 def _judge_hump(
-    job: Job, h: Complex, rays: Complex, before: Complex | None, shape: Shape, residual: Complex
+    job: Job, h: Complex, rays: Complex, before: Complex | None, has_path: bool, shape: Shape, residual: Complex
 ) -> tuple[bool, bool]:
-    """A `Judge` that goes by the caller's hint, or else by the snapshot before, or else by the hump's outline."""
-    if shape.hump is Hump.NONE:
+    """A `Judge` that goes by the caller's hint, or else by the snapshot before, or else by the hump's outline.
+
+    With no dominant path above it, a hump is the channel itself, unless it begins too early.
+    """
+    if shape.hump is Hump.NONE or not (has_path or shape.is_early):
         return False, True
     if hint := job.noise_hint:
         with_hump, without = (float(floor.noise.mean()) for floor in (shape.floor_with_hump, shape.floor))
         return with_hump * without < hint**2 and with_hump < HINT_RANGE * hint, True
     lasting = None if before is None else _lasting_share(job, h, rays, before, residual)
     if lasting is not None and not _FLEETING < lasting < _LASTING:
-        return lasting < _FLEETING, lasting > _LASTING or shape.hump is Hump.PLATEAU
-    return shape.hump is Hump.PLATEAU, shape.hump is Hump.DECAY
+        return lasting < _FLEETING, lasting > _LASTING or shape.hump is not Hump.DECAY
+    return shape.hump is Hump.PLATEAU and has_path, shape.hump is Hump.DECAY and not shape.is_early
 
 
 def _lasting_share(job: Job, h: Complex, rays: Complex, before: Complex, residual: Complex) -> float | None:
     """How much of the residual the snapshot before holds too. None if its rays were others."""
-    if not (power := mean_power(before)):
+    if not (power := mean_power(before)) or not rays.any():
         return None
     pair = np.stack([before * np.float32(power**-0.5), h])
     before = recent(job.link, pair, 1.0, min(mean_power(residual), 1.0))[0].reshape(h.shape)

@@ -5,12 +5,10 @@ import scipy.ndimage
 
 from tap_core.arrays import Complex
 from tap_core.link import Link
-from tap_core.noise.floor import Floor
+from tap_core.noise.floor import STRONG, Floor
 from tap_core.noise.weights import Weights
 from tap_core.simd.phasors import array_phasors
 
-STRONG = 3.0
-"""Delays count from this many times the noise. Weaker ones would cost many bits for little."""
 _MOST_BINS = 512
 """Bounds the time. On more delays than this, the residual is kept as it is."""
 _TAPS_A_BIN = 1.5

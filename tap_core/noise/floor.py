@@ -16,6 +16,10 @@ import scipy.ndimage
 from tap_core.arrays import Complex, Floats
 from tap_core.link import Link
 from tap_core.noise.over_delay import delay_profile, stretch_levels
+from tap_core.noise.symmetry import Mirror
+
+STRONG = 3.0
+"""Delays count as channel from this many times the noise. Weaker ones would cost many bits for little."""
 
 # All were set on the project's own path sets, under the noises of `kinds` and beside dense channels.
 _SMOOTHED_SAMPLES, _SMOOTHED_SHARE = 48, 1 / 56
@@ -39,6 +43,8 @@ _BARE = 4
 """Where rays took more than this factor out of a bin, what they left may be their own misfit."""
 DOMINANT = 4
 """A hump can be noise only under a path that peaks this many times higher."""
+_PRECURSOR, _GAP_LEAKAGE = 0.1, 3
+"""A hump begins early if it has this share of its height there, plus this many times the share of missing tones."""
 _FLAT_QUANTILES = 0.15, 0.6
 _HUMP_OVER_WHITE = 2
 _EXCESS_SIGMAS = 3
@@ -64,6 +70,8 @@ class Floor(NamedTuple):
     noise: Floats
     spread: float
     """The relative standard deviation of `smoothed`."""
+    beneath: float = 0.0
+    """What the delays of the paths hold beyond their mirror images, where that is not `STRONG`."""
 
     @property
     def excess(self) -> Floats:
@@ -99,14 +107,14 @@ def may_be_coloured(link: Link, h: Complex, measured: float, material: float, is
 
 
 class Shape:
-    """The broad features of a residual's profile, a mean over `antennas`, beside that of the `whole` snapshot.
+    """The broad features of a residual's profile, beside the rays' own, `peaks`.
 
     The channel begins in the bin `onset`.
     """
 
-    def __init__(self, profile: Floats, whole: Floats, antennas: int, onset: int | None) -> None:
-        smoothed, self.broad, spread, width, self._narrowest = _features(profile, antennas)
-        broad, self._cliff = self.broad, width + _GUARD_BINS + 1
+    def __init__(self, link: Link, profile: Floats, peaks: Floats, onset: int | None) -> None:
+        smoothed, self.broad, spread, width, self._narrowest = _features(profile, link.rx * link.ports)
+        broad, whole, self._cliff = self.broad, profile + peaks, width + _GUARD_BINS + 1
         self._is_smooth = broad > _SMOOTH_SHARE * smoothed
         self._is_bare = whole < _BARE * smoothed
         white = float(broad.min()) * (1 + 4 * spread)
@@ -123,7 +131,24 @@ class Shape:
         self.is_coloured = ceiling > white
         self.floor = Floor(profile, smoothed, np.minimum(broad, ceiling), spread)
         """With the noise that is beyond doubt."""
-        self.floor_with_hump = self.floor._replace(noise=smoothed if self.hump is Hump.DECAY else broad)
+        if self.is_coloured and self.hump is Hump.NONE:
+            self.floor = _made_symmetric(self.floor, Mirror(self.floor.noise, white, peaks))
+        early = 0.0 if onset is None or self.hump is Hump.NONE else self._precursor(onset, peaks)
+        self.is_early = early > (_PRECURSOR + _GAP_LEAKAGE * (1 - link.subcarriers / link.span)) * broad.max()
+        """Whether the hump begins before the first path, as noise does, and as scattering seldom does."""
+        with_hump = smoothed if self.hump is Hump.DECAY else broad
+        if self.is_early and self.hump is Hump.DECAY:
+            with_hump = np.clip(smoothed, self.floor.noise, np.maximum(self.floor.noise, _ROOM * early))
+        self.floor_with_hump = self.floor._replace(noise=with_hump)
+
+    def _precursor(self, onset: int, peaks: Floats) -> float:
+        """The height that two bins reach, of those free of rays where the hump runs on before the first path."""
+        bins = len(self.broad)
+        backwards = (onset - _GUARD_BINS - 1 - np.arange(bins // 4)) % bins
+        levels = np.minimum(self.floor.profile, 2 * self.broad)[backwards]
+        is_raised = levels > _HUMP_OVER_WHITE * self.floor.noise[backwards]
+        is_hump = np.logical_and.accumulate(is_raised | (np.arange(len(levels)) < self._narrowest)) & is_raised
+        return float(np.sort([0, 0, *levels[is_hump & (peaks < self.floor.smoothed)[backwards]]])[-2])
 
     def _shelf(self, last: int, white: float) -> float:
         """How high the noise may go under the paths, by its level before them: from the `last` bin that they spare."""
@@ -159,6 +184,14 @@ class Shape:
         rise, fall, width = earliest - early, latest - late, early + late
         decays = rise <= self._cliff and fall > max(2 * rise + 2, width / 3)
         return Hump.DECAY if decays or width < min(_WIDE_BINS, _WIDE_SHARE * len(heights)) else Hump.PLATEAU
+
+
+def _made_symmetric(floor: Floor, mirror: Mirror) -> Floor:
+    """A rich channel leaves broad features too, which have no mirror image."""
+    noise = np.minimum(floor.noise, _ROOM * mirror.reflected())
+    is_left_out = mirror.is_revealed & (floor.smoothed <= STRONG * noise)
+    beneath = float((floor.profile - floor.profile[mirror.images])[is_left_out].sum()) / len(noise)
+    return floor._replace(noise=noise, beneath=beneath)
 
 
 def broad_level(profile: Floats, antennas: int) -> float:

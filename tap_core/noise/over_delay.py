@@ -22,14 +22,15 @@ def has_profile(link: Link) -> bool:
 
 def delay_profile(link: Link, rows: Complex, tapered: bool = True) -> Floats:
     """[bin]: the mean power of rows [..., subcarrier] at each delay."""
-    parts = over_delays(link, rows.reshape(-1, link.subcarriers), tapered).view(np.float32)
+    parts = over_delays(link, rows.reshape(-1, rows.shape[-1]), tapered).view(np.float32)
     return np.asarray(np.einsum("ab,ab->b", parts, parts).reshape(-1, 2).sum(axis=1, dtype=float) / len(parts))
 
 
 def over_delays(link: Link, rows: Complex, tapered: bool = True) -> Complex:
-    """Rows [row, subcarrier] as [row, bin]."""
+    """Rows [row, subcarrier] as [row, bin]. They may also have every tone of the link's span."""
     spread = np.zeros((len(rows), bin_count(link)), np.complex64)
-    spread[:, link.places] = rows * (_taper(link) if tapered else np.float32(link.subcarriers**-0.5))
+    places = slice(link.span) if rows.shape[1] == link.span else link.places
+    spread[:, places] = rows * (_taper(link)[places] if tapered else np.float32(link.subcarriers**-0.5))
     return np.asarray(scipy.fft.ifft(spread, norm="forward", overwrite_x=True))
 
 
@@ -45,5 +46,5 @@ def stretch_levels(profile: Floats) -> list[float]:
 
 @lru_cache(maxsize=32)
 def _taper(link: Link) -> Floats:
-    taper = np.hanning(link.span + 2)[1:-1][link.places]
-    return np.asarray(taper / np.linalg.norm(taper), np.float32)
+    taper = np.hanning(link.span + 2)[1:-1]
+    return np.asarray(taper / np.linalg.norm(taper[link.places]), np.float32)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tap_core.arrays import Complex
+from tap_core.arrays import Complex, Floats
 from tap_core.link import Link
 from tap_core.noise.diffuse import diffuse_part
 from tap_core.noise.floor import Floor, Shape
@@ -23,19 +23,19 @@ class Split(NamedTuple):
     """Whether most delays lie on one level, and that is noise."""
     diffuse_error: float
     unsure: float
-    """The power that is left out as noise, but could be channel."""
+    """The power that could be either, whichever it was taken for."""
 
 
-def split(link: Link, h: Complex, rays: Complex, weights: Weights, onset: int, judge: Judge) -> Split:
-    """For a snapshot `h` whose channel begins in the bin `onset`."""
-    residual, whole = h - rays, delay_profile(link, rays + weights.apply(h - rays))
+def split(link: Link, h: Complex, rays: Complex, peaks: Floats, weights: Weights, onset: int, judge: Judge) -> Split:
+    """For a snapshot `h` whose channel begins in the bin `onset`. `peaks` is the profile of its `rays`."""
+    residual = h - rays
 
     def attempt(weighted: Complex, onset: int | None) -> Split:
-        shape = Shape(delay_profile(link, weighted), whole, link.rx * link.ports, onset)
+        shape = Shape(link, delay_profile(link, weighted), peaks, onset)
         hump_is_noise, sure = judge(shape, weighted)
         floor = shape.floor_with_hump if hump_is_noise else shape.floor
         diffuse, error = diffuse_part(link, residual, floor, weights)
-        unsure = 0.0 if sure else float((floor.noise - shape.floor.noise).mean())
+        unsure = 0.0 if sure else float((shape.floor_with_hump.noise - shape.floor.noise).mean())
         return Split(
             residual - diffuse,
             floor,

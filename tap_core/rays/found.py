@@ -33,13 +33,17 @@ class FoundRays(NamedTuple):
     residual: float
     noise: float
 
-    def rebuilt(self, link: Link, gains: Complex) -> Complex:
-        """The snapshot [rx, port, subcarrier] in which the rays have these gains [ray, branch]."""
+    def rebuilt(self, link: Link, gains: Complex, gapless: bool = False) -> Complex:
+        """The snapshot [rx, port, subcarrier] in which the rays have these gains [ray, branch].
+
+        If `gapless`, it has all the tones of the link's span.
+        """
         gains = gains.astype(complex) * math.sqrt(self.power * math.prod(self.gains.shape[1:]))
         gains = on_each_panel(gains, self.weights, link.pols)
         amplitudes = sum_rays(link.rows, link.cols, self.u, self.v, gains, self.taps, len(self.delays))
         amplitudes = amplitudes.astype(np.complex64).reshape(len(self.delays), link.rx, link.ports)
-        return rebuild(link.positions.astype(float), self.delays, amplitudes)
+        positions = np.arange(link.span) - link.span // 2 if gapless else link.positions
+        return rebuild(positions.astype(float), self.delays, amplitudes)
 
     def refitted(self, link: Link, window: Complex, unit: float, power: float) -> "FoundRays":
         """The same rays, with the gains that least squares gives them in each of `window` [time, antenna, subcarrier].

@@ -19,14 +19,11 @@ def seen_by(channels, link, radio, ues, snr_db=20):
 
 
 def mean_bits(channels, link, radio):
-    """The geometric mean in the hall, where every report must meet its target as the UE sees it.
-
-    With no noise: the hall's paths fill these small grids' periods, where a noise estimate can be 5 dB high.
-    """
+    """The geometric mean in the hall, where every report must meet its target as the UE sees it."""
     bits = []
     for ue in HALL:
         seen = radio(channels.traced(link, ue))
-        report = Encoder(link).encode(seen, noise_var=0)
+        report = Encoder(link).encode(seen)
         assert quality.nmse_db(seen[0], Decoder(link).decode(bytes(report))) < -19.99
         bits.append(report.bits)
     return np.exp(np.mean(np.log(bits)))

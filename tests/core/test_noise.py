@@ -227,3 +227,28 @@ def test_paths_in_every_part_of_the_period_are_not_taken_for_an_interferer(chann
         gains = channels.gaussian(rng, 96, 2, 2) * np.exp(-2 * delays_s / NR.period_s)[:, None, None]
         h = unit(channels.waves(NR, delays_s, *angles, gains)[None])
         assert send(NR, h + noise("white", h.shape, 20, seed), h[0], target_nmse_db=-40)[1] < -29
+
+
+@pytest.mark.parametrize("kind", ["interpolated", "averaged", "truncated"])
+@pytest.mark.parametrize(
+    "link",
+    [Link(64, 1.44e6, pols=2, rows=2, cols=4), Link(np.r_[-60:-1, 2:61], 625e3, rx=2, pols=2, cols=8)],
+    ids=["full period", "gap"],
+)
+def test_a_rich_channel_and_an_estimators_noise_are_not_taken_for_each_other(channels, link, kind):
+    excesses_db = []
+    for ue in range(2, 72, 6):
+        h = unit(channels.traced(link, ue))
+        report, error = send(link, h + simulated_noise(kind, h.shape, np.random.default_rng(ue)) / 6, h[0])
+        excesses_db.append(error - report.nmse_db)
+    assert np.mean(excesses_db) < 0.6
+    assert max(excesses_db) < 3
+
+
+def test_the_noise_of_an_estimator_that_expects_a_decaying_channel_is_not_claimed(channels):
+    link, lags = Link(132, 720e3, rx=2, pols=2, rows=2, cols=4), np.fft.fftfreq(132)
+    expected = np.where(lags > -0.06, 30 * np.exp(-lags / 0.05), 0)
+    for ue in UES:
+        h = unit(channels.traced(link, ue))
+        left = unit(np.fft.fft(noise("white", h.shape, 0, ue) * expected / (expected + 1)))
+        assert_honest(*send(link, h + left / 6, h[0]))
