@@ -1,14 +1,14 @@
 """Pick a subcommand. Each is a module with `main(argv) -> int`, imported only when it is asked for."""
 
 import argparse
+import gc
 import importlib
 import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from importlib.metadata import version
-
-from tap_core import TapError
+from types import ModuleType
 
 COMMANDS = {
     "demo": "run the UE, the BS and the emulator together",
@@ -37,19 +37,32 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)
     command = parser.parse_args(arguments[:1]).command
+    refusal = _imported("tap_core").TapError  # Only now, so that --help is quick.
     try:
         with nullcontext() if command in SERVERS else _stopping_cleanly():
-            return int(importlib.import_module(f"tap_cli.{command}").main(arguments[1:]))
+            return int(_imported(f"tap_cli.{command}").main(arguments[1:]))
     except ModuleNotFoundError as error:
         if error.name not in LAB_PACKAGES:
             raise
         problem = f'this needs {error.name}: run pip install ".[lab]" in a clone of the project'
-    except (TapError, OSError) as error:
+    except (refusal, OSError) as error:
         problem = str(error)
     except KeyboardInterrupt:
         return 130
     print(f"tap-csi {command}: {problem}", file=sys.stderr)
     return 1
+
+
+def _imported(name: str) -> ModuleType:
+    """Searching the new modules for garbage, again and again, would take a quarter of the time."""
+    if name in sys.modules:
+        return sys.modules[name]
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -187,7 +188,8 @@ class Batch:
         return Portable((Encoder(self.link, **self._options), Decoder(self.link)), self.link)
 
 
-class _RoundTrip(NamedTuple):
+@dataclass(frozen=True)
+class _RoundTrip:
     """One link's way to the BS, which any thread or process can take."""
 
     untracked: Ends

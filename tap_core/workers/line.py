@@ -60,5 +60,5 @@ class Line:
             raise EOFError
         box, memory = self._incoming[0]
         self._incoming.rotate()
-        note, placed = pickle.loads(os.pread(box, *_LENGTH.unpack(length), ROOM_BYTES))
+        note, placed = pickle.loads(os.pread(box, _LENGTH.unpack(length)[0], ROOM_BYTES))
         return note, [(np.ndarray(shape, dtype, memory, offset), rest) for shape, dtype, offset, rest in placed]

@@ -19,6 +19,8 @@ Chunk = dict[int, Parcel]
 CAN_START = os.name == "posix" and Path(sys.executable or "").name.lower().startswith("python")
 """In a frozen or embedding program, the executable is that program."""
 
+_PROGRAM = "import gc; gc.disable(); from tap_core.workers.serving import main; main()"
+"""Searching new modules for garbage would take a quarter of its start."""
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -38,7 +40,7 @@ class Worker:
                 undo.callback(os.close, boxes[-1])
             self._line, descriptors = Line(ours, boxes), [theirs.fileno(), *boxes]
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "tap_core.workers", *map(str, descriptors)],
+                [sys.executable, "-P", "-c", _PROGRAM, *map(str, descriptors)],
                 env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,

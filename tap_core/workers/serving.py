@@ -17,7 +17,7 @@ _KEPT_STATE_BYTES = 2**26
 _unpickled = lru_cache(maxsize=8)(pickle.loads)
 
 
-def serve(line: Line) -> None:
+def _serve(line: Line) -> None:
     pickled_step = b""
     while True:
         new_step, parcels = line.receive()
@@ -29,11 +29,12 @@ def serve(line: Line) -> None:
             line.send(None, ())  # The parent takes these steps itself, and so raises the error where it belongs.
 
 
-if __name__ == "__main__":
+def main() -> None:
     bell, *boxes = map(int, sys.argv[1:])
     SENT.most_bytes = _KEPT_STATE_BYTES
     keep_large_blocks()
     gc.freeze()
+    gc.enable()
     with socket.socket(fileno=bell) as ringing, suppress(EOFError, ConnectionError, TimeoutError):
         ringing.settimeout(_IDLE_S)
-        serve(Line(ringing, boxes[::-1]))
+        _serve(Line(ringing, boxes[::-1]))
