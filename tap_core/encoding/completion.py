@@ -17,8 +17,8 @@ _CROWDED_BITS_AN_ENTRY, _CROWDED_BITS_SQUARED = 1.6, 1800
 _NOISY_SHARE = 0.15
 _HEADROOM = 0.8
 """A remainder that starts tracking takes this share of the aim, so that a still channel needs no more for a while."""
-_WORTH_KEEPING = 0.6
-"""Rays that leave more than this are no base for a remainder."""
+_WORTH_KEEPING = 0.3
+"""Rays that leave more than this are no base for a remainder: they saved 2% at most on `tap_lab.captures`."""
 
 
 def rays_suffice(rays: Coded, needs_remainder: bool) -> bool:

@@ -76,7 +76,7 @@ def measured_noise(job: Job, window: Complex, newest: Snapshot) -> tuple[float, 
     quick, ideal = job._replace(link=job.link.uncalibrated, target=job.target or _QUICK_FIT), newest
     if job.link.calibration:
         ideal = Snapshot(h := undone(job, newest.h), mean_power(h))
-    outcome = find_rays(quick, ideal)[1]
+    outcome = find_rays(quick, ideal, may_give_up=True)[1]
     if is_in_doubt(quick, ideal, outcome) and (found := denoised(job, window, newest, outcome.noise)):
         return found.share, found
     return noise_of(job, newest) if job.link.calibration else outcome.noise, None
@@ -130,7 +130,7 @@ def _denoised(job: Job, h: Complex, before: Complex | None, white: float) -> Den
         missed = result.estimate.missed + plain.estimate.missed * (1 - weights.mean) ** 2
         missed += misfit(link, weighted.noise, weights)
         return min(plain, result._replace(estimate=result.estimate._replace(missed=missed)), key=_missed)
-    differs = found.is_coloured or (found.is_white and abs(left - white) > material)
+    differs = found.is_coloured or (found.is_white and abs(left + found.diffuse_error - white) > material)
     if found.unsure < material and (left < material or not differs):
         return None
     if least - crest > _SETTLED * rays.level:
@@ -172,9 +172,10 @@ def _descend(job: Job, h: Complex, rays: _Rays, least: float, weights: Weights |
 
 
 def _fit(job: Job, h: Complex, level: float) -> _Rays:
-    """The rays that stand out from noise of this level at their delays."""
+    """The rays that stand out from noise of this level at their delays; none if the channel is not made of rays."""
     level, power = max(level, _weakest(job, h)), mean_power(h)
-    found = find_rays(job._replace(target=0.0), Snapshot(h, power, min(level / power, 1.0), level / power))[0]
+    snapshot = Snapshot(h, power, min(level / power, 1.0), level / power)
+    found = find_rays(job._replace(target=0.0), snapshot, may_give_up=True)[0]
     return _Rays(found, found.rebuilt(job.link, found.gains[:, 0]), level)
 
 

@@ -45,15 +45,18 @@ def code_many(
         usable &= np.isfinite(noise_vars) & (noise_vars >= 0)
         hints = np.minimum(np.divide(noise_vars, powers, out=hints, where=usable), 1)
     is_estimated = (hints > 0) | (noise_vars is None)
-    request = request_for(Job(link, options, EFFORTS[options.effort], options.target, floor_to_noise=floor_to_noise))
+    request = request_for(
+        Job(link, options, EFFORTS[options.effort], options.target, floor_to_noise=floor_to_noise), may_give_up=True
+    )
     parser, grid = (
         (space.habits.items, space.memory.items),
         ((link.indices - link.centre) * link.spacing_hz, link.period_s),
     )
     encode_and_decode(
         space.tools,
+        space.packed_intake,
         parser,
-        request,
+        request.packed(),
         rows,
         np.where(usable, powers, 0),
         -1.0 * is_estimated,

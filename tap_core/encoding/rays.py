@@ -14,7 +14,7 @@ from tap_core.rays.encode import fit_snapshot, report_fit
 from tap_core.rays.found import FoundRays
 from tap_core.rays.noise import MATERIAL, USUAL_ERROR
 from tap_core.rays.pursuit import BINS_A_CROWDED_TAP
-from tap_core.rays.request import FIT, NOISE, REPORT, Outcome, Request
+from tap_core.rays.request import FIT, GAVE_UP, NOISE, REPORT, Outcome, Request
 from tap_core.simd.compiling import compiling_alongside
 from tap_core.simd.power import frozen_rows
 
@@ -24,7 +24,7 @@ _WIDEST_LULL = 1 / 6
 
 def code_rays(job: Job, snapshot: Snapshot) -> tuple[Coded, bool]:
     """The report, and whether a remainder might help."""
-    space, request = workspace(job.link, len(snapshot.h), job.times), request_for(job)
+    space, request = workspace(job.link, len(snapshot.h), job.times), request_for(job, not snapshot.noise_at_paths)
     if job.options.method == "taps":
         request = request._replace(stage=NOISE, search=FAST.rays)
     if job.memory.scene:
@@ -36,7 +36,7 @@ def code_rays(job: Job, snapshot: Snapshot) -> tuple[Coded, bool]:
     if not length and job.memory.scene:
         return code_rays(job._replace(memory=NO_MEMORY), snapshot)
     if not length:
-        return code_nothing(job, len(snapshot.h), 1 - noise, noise), True
+        return code_nothing(job, len(snapshot.h), 1 - noise, noise)._replace(noise_std=noise_std), True
     memory = NO_MEMORY
     if job.options.track and taps:
         fresh = job.memory.fresh if job.memory.scene else (length, taps)
@@ -49,7 +49,8 @@ def is_in_doubt(job: Job, snapshot: Snapshot, outcome: Outcome) -> bool:
     if outcome.doubts_noise or not (outcome.needs_remainder or outcome.taps >= crowd_of(job.link)):
         return outcome.doubts_noise
     h, material = snapshot.h * np.float32(snapshot.power**-0.5), MATERIAL * (job.target or USUAL_ERROR)
-    is_dense = outcome.needs_remainder or outcome.taps >= _CROWD_TAPS
+    # Rays that gave up at the strongest delay were not chasing a hump of noise.
+    is_dense = (outcome.needs_remainder and outcome.taps != GAVE_UP) or outcome.taps >= _CROWD_TAPS
     return has_profile(job.link) and (
         _fills_the_period(job, snapshot) or may_be_coloured(job.link, h, outcome.noise, material, is_dense)
     )
@@ -90,10 +91,11 @@ def code_noise(job: Job, snapshot: Snapshot) -> Coded:
     return Coded(b"", 0, 1 - outcome.noise, outcome.noise, noise_std=outcome.noise_std)
 
 
-def find_rays(job: Job, stack: Snapshot) -> tuple[FoundRays, Outcome]:
+def find_rays(job: Job, stack: Snapshot, may_give_up: bool = False) -> tuple[FoundRays, Outcome]:
     """Rays for one snapshot, or several stacked as further streams, whatever the report's limits."""
     space = workspace(job.link, len(stack.h))
     request = request_for(job)._replace(stage=FIT, search=FAST.rays, max_bits=0, max_taps=MAX_RAYS, kind=PLAIN)
+    request = request._replace(may_give_up=may_give_up)
     outcome, fit = _run(space, request, job, stack), space.scratch.record.fit
     rays = np.array(fit.rays[: fit.ray_count])
     gains = rays["gain"][:, : len(stack.h) * job.link.pols].reshape(
@@ -115,8 +117,9 @@ def fit_within_budget(job: Job, snapshot: Snapshot) -> Outcome:
     return _run(workspace(job.link, len(snapshot.h)), request, job, snapshot)
 
 
-def request_for(job: Job) -> Request:
+def request_for(job: Job, may_give_up: bool = False) -> Request:
     options, memory = job.options, job.memory
+    needs_rays = options.max_bits or options.max_taps or options.layers or memory.scene or job.times > 1
     return Request(
         stage=REPORT,
         search=job.effort.rays,
@@ -131,20 +134,20 @@ def request_for(job: Job) -> Request:
         last_step=memory.step,
         last_error=memory.error,
         floor_to_noise=job.floor_to_noise,
+        may_give_up=may_give_up and not needs_rays,
     )
 
 
 def _run(space: Workspace, request: Request, job: Job, snapshot: Snapshot) -> Outcome:
     h, power, noise, noise_at_paths = snapshot
     levels = power, -1.0 if noise is None else noise, noise_at_paths, job.noise_hint
-    view, intake, config, scratches, coder = space.tools
-    to_fit = view, intake, config, scratches, request, job.proposals, frozen_rows(h), *levels
+    to_fit = space.tools, space.packed_intake, request.packed(), job.proposals, frozen_rows(h), *levels
     if fit_snapshot.overloads:  # type: ignore[attr-defined]
         fit = Outcome._make(fit_snapshot(*to_fit))
     else:
-        with compiling_alongside(report_fit, view, config, scratches, coder, 0.0, 0.0, 0):
+        with compiling_alongside(report_fit, space.tools, 0.0, 0.0, 0):
             fit = Outcome._make(fit_snapshot(*to_fit))
     if request.stage != REPORT:
         return fit
-    report = report_fit(view, config, scratches, coder, fit.step, fit.error, request.search.polishes)
+    report = report_fit(space.tools, fit.step, fit.error, request.search.polishes)
     return Outcome._make((*report, fit.doubts_noise))

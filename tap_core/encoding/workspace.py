@@ -14,7 +14,7 @@ from tap_core.format.scene import Scene
 from tap_core.link import Link
 from tap_core.rays.scratch import Scratch
 from tap_core.simd.lanes import WIDTH, aligned_zeros
-from tap_core.simd.records import Box, blank
+from tap_core.simd.records import Box, blank, items_of
 
 _LONGEST_SCENE_BYTES = 1 << 17
 
@@ -25,6 +25,7 @@ class Workspace:
         self.habits: Box[Habits] = self.scratch.part("habits")
         self.memory: Box[Scene] = self.scratch.part("memory")
         self.coder = Coder(blank(CoderState), np.zeros(_LONGEST_SCENE_BYTES, np.uint8))
+        self._packed_coder = items_of(self.coder.state), self.coder.data
         self._spectrum, self._own_geometry = aligned_zeros(0), Box(Geometry)
         self._fitted_for = (0, 0, 0)
 
@@ -40,7 +41,8 @@ class Workspace:
             self._spectrum = aligned_zeros(math.prod(shape))
         self.view = View(geometry, overlaps, u_beams, self._spectrum[: math.prod(shape)].reshape(shape))
         self.config = config_of(link)
-        self.tools = self.view, self.intake, self.config, self.scratch.items, self.coder
+        self.tools = items_of(geometry), self.view[1:], items_of(self.config), self.scratch.items, *self._packed_coder
+        self.packed_intake = self.intake.placement[:], self.intake[1:]
         self._fitted_for = (link.fingerprint, streams, times)
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tap_core.arrays import Complex, Floats
+from tap_core.arrays import Complex, Floats, Ints
 from tap_core.errors import TapError
-from tap_core.format.coder import Coder, finish
+from tap_core.format.coder import Coder, CoderState, finish
 from tap_core.format.config import Config
 from tap_core.format.gains import Habits
 from tap_core.format.layout import fill_weights, on_each_panel
@@ -41,13 +41,20 @@ def end(coder: Coder) -> int:
 
 @refusing
 def read_scene(
-    coder: Coder, config: Config, habits: Items[Habits], scenes: Items[Scene], kind: int, layers: int, apply: bool
+    states: Items[CoderState],
+    data: Ints,
+    configs: Items[Config],
+    habits: Items[Habits],
+    scenes: Items[Scene],
+    kind: int,
+    layers: int,
+    apply: bool,
 ) -> tuple[int, bool]:
     """Parse a report's scene into scenes[0]. Gives its layers, and whether more follows.
 
     Unless it is to `apply` the report, it leaves the symbols as `write_scene` takes them.
     """
-    scene = scenes[0]
+    coder, config, scene = Coder(states[0], data), configs[0], scenes[0]
     if kind == UPDATE:
         scene.kind = UPDATE
     else:
@@ -72,9 +79,9 @@ def _check_loudness(scene: Scene) -> None:
 
 
 @kernel
-def taps_of(config: Config, scenes: Items[Scene]) -> tuple[Floats, Complex]:
+def taps_of(configs: Items[Config], scenes: Items[Scene]) -> tuple[Floats, Complex]:
     """Delays [tap] in periods, and complex64 amplitudes [tap, stream, port]."""
-    scene = scenes[0]
+    config, scene = configs[0], scenes[0]
     delays, taps = np.empty(scene.tap_count), np.empty(scene.ray_count, np.int64)
     angles, gains = np.empty((2, scene.ray_count)), np.empty((scene.ray_count, scene.branches), np.complex128)
     for tap in range(scene.tap_count):

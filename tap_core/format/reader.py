@@ -1,6 +1,7 @@
 """From a payload's bytes to its taps."""
 
 import threading
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ from tap_core.format.taps import Taps
 from tap_core.format.tracked import UNTRACKED, Held, Tracked
 from tap_core.format.versions import EXTENSIONS, FORMAT
 from tap_core.link import Link
-from tap_core.simd.records import Box, blank, offset_of
+from tap_core.simd.records import Box, Items, blank, items_of, offset_of
 
 
 class Symbols(NamedTuple):
@@ -52,6 +53,7 @@ class Symbols(NamedTuple):
 class _Scratch(threading.local):
     def __init__(self) -> None:
         self.state, self.habits, self.scene = blank(CoderState), Box(Habits), Box(Scene)
+        self.states = items_of(self.state)
 
 
 _scratch = _Scratch()
@@ -60,14 +62,14 @@ _HORIZON, _SINR = offset_of(Scene, "horizon"), offset_of(Scene, "sinr")
 
 def read(link: Link, payload: bytes, last: Tracked = UNTRACKED, report_format: int = FORMAT) -> tuple[Taps, Tracked]:
     """The taps, and what tracking must remember for the next update. An update needs what the `last` report left."""
-    kind, config, scene = OPENINGS[payload[0]].kind, config_of(link, report_format), _scratch.scene
+    kind, configs, scene = OPENINGS[payload[0]].kind, _configs_of(link, report_format), _scratch.scene
     seams = last.seams if kind == UPDATE else ()
     if kind == UPDATE and _updates_taps(payload, last, report_format):
         return _read_tap_update(link, payload, last)
-    coder, layers, extended = _parse_scene(link, config, report_format, payload, last.scene, apply=True)
+    coder, layers, extended = _parse_scene(link, configs, report_format, payload, last.scene, apply=True)
     held = None
     if extended and report_format < EXTENSIONS:
-        rays, (delays, extra) = _scene_taps(link, config), remainder_1.read(coder, config, scene.record.branches)
+        rays, (delays, extra) = _scene_taps(link, configs), remainder_1.read(coder, configs[0], scene.record.branches)
         both = Held(np.append(rays.delays, delays), np.concatenate([rays.amplitudes, extra]), rays.anchor)
         return both.taps(link, layers), UNTRACKED if kind == PLAIN else Tracked(freeze(scene))
     if extended:
@@ -75,24 +77,29 @@ def read(link: Link, payload: bytes, last: Tracked = UNTRACKED, report_format: i
         seams = seams if new_seams is None else new_seams
         if jumps:
             # They come last but act first. Nothing that is parsed depends on them.
-            _parse_scene(link, config, report_format, payload, jumped_scene(link, last.scene, jumps), apply=True)
+            _parse_scene(link, configs, report_format, payload, jumped_scene(link, last.scene, jumps), apply=True)
         scene.record.extended = 0  # or the encoder's next update of these rays would say so too
         if remainder:
-            held = _scene_taps(link, config)._replace(skews=skews).with_remainder(link, remainder, update=False)
+            held = _scene_taps(link, configs)._replace(skews=skews).with_remainder(link, remainder, update=False)
     tracked = UNTRACKED
     if kind != PLAIN:
         kept = None if layers else held
         tracked = Tracked(b"" if kept and not scene.record.ray_count else freeze(scene), kept, seams)
     if held:
         return _with_horizon_and_sinr(held.taps(link, layers, seams)), tracked
-    return _ray_taps(link, config, layers, seams), tracked
+    return _ray_taps(link, configs, layers, seams), tracked
 
 
-def _ray_taps(link: Link, config: Config, layers: int, seams: Seams) -> Taps:
+@lru_cache(maxsize=64)
+def _configs_of(link: Link, report_format: int = FORMAT) -> Items[Config]:
+    return items_of(config_of(link, report_format))
+
+
+def _ray_taps(link: Link, configs: Items[Config], layers: int, seams: Seams) -> Taps:
     """Of this thread's scene, which it spoils."""
     scene = _scratch.scene
     dopplers = part_rays(scene.record) if scene.whole_at(_HORIZON) else None
-    periods, amplitudes = taps_of(config, scene.items)
+    periods, amplitudes = taps_of(configs, scene.items)
     taps = Taps(link, periods * link.period_s, amplitudes, layers, link.centre, seams, dopplers=dopplers)
     return _with_horizon_and_sinr(taps)
 
@@ -119,7 +126,7 @@ def foreseen(link: Link, scene: bytes) -> Taps:
     """The rays that tracking holds, as an update that changes nothing would leave them."""
     thaw(scene, _scratch.scene)
     foresee(_scratch.scene.record)
-    return _ray_taps(link, config_of(link), int(_scratch.scene.record.layers), ())
+    return _ray_taps(link, _configs_of(link), int(_scratch.scene.record.layers), ())
 
 
 def held_taps(link: Link, last: Tracked) -> Held:
@@ -129,7 +136,7 @@ def held_taps(link: Link, last: Tracked) -> Held:
     thaw(last.scene, _scratch.scene)
     if _scratch.scene.record.layers:
         raise TapError("the report updates taps that a precoder report does not leave: it is altered")
-    return _scene_taps(link, config_of(link))
+    return _scene_taps(link, _configs_of(link))
 
 
 def jumped_scene(link: Link, scene: bytes, jumps: Jumps) -> bytes:
@@ -144,7 +151,7 @@ def jumped_scene(link: Link, scene: bytes, jumps: Jumps) -> bytes:
 def symbols(link: Link, payload: bytes, last: Tracked = UNTRACKED) -> Symbols:
     if OPENINGS[payload[0]].kind == UPDATE and _updates_taps(payload, last, FORMAT):
         return _parse_tap_update(link, payload, last, held_taps(link, last))
-    coder, _, extended = _parse_scene(link, config_of(link), FORMAT, payload, last.scene, apply=False)
+    coder, _, extended = _parse_scene(link, _configs_of(link), FORMAT, payload, last.scene, apply=False)
     setting = _setting_of(link, _scratch.scene.record)
     extension = _parse_extension(coder, link, setting) if extended else Extension()
     return Symbols(freeze(_scratch.scene), setting, extension)
@@ -168,7 +175,7 @@ def _reading(payload: bytes) -> Coder:
 
 
 def _parse_scene(
-    link: Link, config: Config, report_format: int, payload: bytes, last: bytes, apply: bool
+    link: Link, configs: Items[Config], report_format: int, payload: bytes, last: bytes, apply: bool
 ) -> tuple[Coder, int, bool]:
     """Into this thread's scene. Gives the coder, the layers, and whether more follows."""
     scene, coder, (kind, layers, _, _) = _scratch.scene, _reading(payload), openings(report_format)[payload[0]]
@@ -178,7 +185,9 @@ def _parse_scene(
         )
     if kind == UPDATE:
         thaw(last, scene)
-    return coder, *read_scene(coder, config, _scratch.habits.items, scene.items, kind, layers, apply)
+    return coder, *read_scene(
+        _scratch.states, coder.data, configs, _scratch.habits.items, scene.items, kind, layers, apply
+    )
 
 
 def _parse_tap_update(link: Link, payload: bytes, last: Tracked, held: Held) -> Symbols:
@@ -198,7 +207,7 @@ def _setting_of(link: Link, scene: Scene) -> Setting:
     return Setting(place, int(scene.branches) // link.pols)
 
 
-def _scene_taps(link: Link, config: Config) -> Held:
-    periods, amplitudes = taps_of(config, _scratch.scene.items)
+def _scene_taps(link: Link, configs: Items[Config]) -> Held:
+    periods, amplitudes = taps_of(configs, _scratch.scene.items)
     delays = (periods * CIRCLE).astype(np.int64) % CIRCLE
     return Held(delays, amplitudes.astype(complex), Anchor(int(delays[0]) if len(delays) else 0))

@@ -4,7 +4,7 @@ import numpy as np
 
 from tap_core.arrays import Complex, Floats
 from tap_core.simd.jit import inline, kernel
-from tap_core.simd.lanes import WIDTH, imag_part, load, load_reals, real_part, spread, store
+from tap_core.simd.lanes import STRIP, WIDTH, imag_part, load_reals, load_strip, real_part, spread_strip, store
 from tap_core.simd.phasors import phasors
 
 _TILE = 2 * WIDTH
@@ -45,29 +45,15 @@ def rebuild_tiles(frequencies: Floats, delays: Floats, amplitudes: Complex) -> C
 
 @inline
 def _multiply_tile(tile: Floats, amplitudes: Complex, antenna: int, h: Complex, first: int) -> None:
-    """Four antennas by one tile of tones: as many sums as the registers hold."""
+    """Four antennas by one tile of tones."""
     last = np.uint64(len(h) - 1)
     a = np.uint64(antenna)
     b, c, d = min(a + np.uint64(1), last), min(a + np.uint64(2), last), min(a + np.uint64(3), last)
-    a_low = a_high = b_low = b_high = c_low = c_high = d_low = d_high = spread(0j)
-    for tap in range(len(tile)):
-        x = amplitudes[tap]
-        for part in range(2):
-            low, high = load(tile, (tap, part, 0)), load(tile, (tap, part, _TILE))
-            of_a, of_b = (x[a].imag, x[b].imag) if part else (x[a].real, x[b].real)
-            of_c, of_d = (x[c].imag, x[d].imag) if part else (x[c].real, x[d].real)
-            a_low, a_high, b_low, b_high = (
-                a_low + low * of_a,
-                a_high + high * of_a,
-                b_low + low * of_b,
-                b_high + high * of_b,
-            )
-            c_low, c_high, d_low, d_high = (
-                c_low + low * of_c,
-                c_high + high * of_c,
-                d_low + low * of_d,
-                d_high + high * of_d,
-            )
-    for row, low, high in ((a, a_low, a_high), (b, b_low, b_high), (c, c_low, c_high), (d, d_low, d_high)):
-        store(h, (row, first), low)
-        store(h, (row, first + WIDTH), high)
+    for start in range(0, 2 * _TILE, STRIP):
+        of_a = of_b = of_c = of_d = spread_strip(0.0)
+        for tap in range(len(tile)):
+            x, plain, turned = amplitudes[tap], load_strip(tile, (tap, 0, start)), load_strip(tile, (tap, 1, start))
+            of_a, of_b = of_a + plain * x[a].real + turned * x[a].imag, of_b + plain * x[b].real + turned * x[b].imag
+            of_c, of_d = of_c + plain * x[c].real + turned * x[c].imag, of_d + plain * x[d].real + turned * x[d].imag
+        for row, sums in ((a, of_a), (b, of_b), (c, of_c), (d, of_d)):
+            store(h, (row, first + start // 2), sums)

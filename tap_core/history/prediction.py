@@ -10,6 +10,7 @@ from tap_core.history.covariance import covariances
 from tap_core.history.doppler import LOADING, likeliest_spectra, wiener_weights
 from tap_core.history.estimate import Estimate
 from tap_core.link import Link
+from tap_core.noise.over_delay import bin_count, place_index
 from tap_core.simd.jit import kernel
 
 _USUAL_GROUP, _ENOUGH_EVIDENCE = 4, 500
@@ -77,8 +78,7 @@ def predict(link: Link, history: Complex, power: float, noises: Floats, aheads: 
 
     if len(history) == 1:
         return held(np.inf)
-    size, places = scipy.fft.next_fast_len(link.span), link.places
-    tones = slice(link.span) if link.span == link.subcarriers else places
+    size, tones = bin_count(link), place_index(link)
     delays = (np.empty if isinstance(tones, slice) else np.zeros)((*history.shape[:2], size), np.complex64)
     delays[..., tones], delays[..., link.span :] = history, 0
     delays = scipy.fft.ifft(delays, norm="ortho", overwrite_x=True)

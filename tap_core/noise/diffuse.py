@@ -1,13 +1,15 @@
 """The part of a residual that is channel: its Wiener estimate on the delays that stand well above the noise."""
 
 import numpy as np
+import scipy.fft
+import scipy.linalg
 import scipy.ndimage
 
 from tap_core.arrays import Complex
 from tap_core.link import Link
 from tap_core.noise.floor import STRONG, Floor
+from tap_core.noise.over_delay import place_index
 from tap_core.noise.weights import Weights
-from tap_core.simd.phasors import array_phasors
 
 _MOST_BINS = 512
 """Bounds the time. On more delays than this, the residual is kept as it is."""
@@ -29,19 +31,28 @@ def diffuse_part(link: Link, residual: Complex, floor: Floor, weights: Weights) 
         return np.zeros_like(residual), 0.0
     if np.count_nonzero(strong) > _MOST_BINS:
         return weights.apply(residual), float(floor.noise.mean()) + (1 - weights.mean) * float(floor.excess.mean())
-    delays = np.arange(round(_TAPS_A_BIN * bins)) / round(_TAPS_A_BIN * bins)
-    nearest = np.rint(delays * bins).astype(int) % bins
-    delays, nearest = delays[strong[nearest]], nearest[strong[nearest]]
+    points = round(_TAPS_A_BIN * bins)
+    nearest = np.rint(np.arange(points) / points * bins).astype(int) % bins
+    taps = np.flatnonzero(strong[nearest])
+    nearest, places = nearest[taps], place_index(link)
     noise = floor.noise[nearest] / weights.tones.mean()
     ridges = noise / np.maximum(floor.profile[nearest] - noise, noise / 4) * (_TAPS_A_BIN * bins / link.subcarriers)
-    atoms = array_phasors(-np.outer(delays, link.positions)).astype(complex) / np.sqrt(link.subcarriers)
-    matched = atoms.conj().T * weights.tones[:, None]
-    weighted_gram, gram = atoms @ matched, atoms @ atoms.conj().T
+
+    def matched(rows: Complex) -> Complex:
+        """Aᴴ·rows / tones, on the whole lattice."""
+        spread = np.zeros((*rows.shape[:-1], points), complex)
+        spread[..., places] = rows * (1 / link.subcarriers)
+        return np.asarray(scipy.fft.ifft(spread, norm="forward", overwrite_x=True))
+
+    apart = taps[:, None] - taps
+    weighted_gram, gram = matched(weights.tones)[apart], matched(np.ones(link.subcarriers))[apart]
 
     def estimate(rows: Complex, weight: float) -> tuple[Complex, float]:
-        inverse = np.linalg.inv(weighted_gram + np.diag(np.maximum(ridges / weight, _LEAST_RIDGE)))
-        error = float(noise @ (inverse * gram.T).sum(axis=1).real) / (weight * link.subcarriers)
-        return rows @ matched @ inverse @ atoms, error
+        inverse = _inverse(weighted_gram + np.diag(np.maximum(ridges / weight, _LEAST_RIDGE)))
+        error = float(noise @ np.einsum("ab,ba->a", inverse, gram).real) / (weight * link.subcarriers)
+        amplitudes = np.zeros((len(rows), points), complex)
+        amplitudes[:, taps] = matched(rows * weights.tones)[:, taps] @ inverse.T
+        return scipy.fft.fft(amplitudes, overwrite_x=True)[:, places], error
 
     part, error = estimate(residual.reshape(-1, link.subcarriers), 1.0)
     part, usual_error = part.reshape(residual.shape), error
@@ -50,3 +61,8 @@ def diffuse_part(link: Link, residual: Complex, floor: Floor, weights: Weights) 
         part += direction[:, None] * (along - direction.conj() @ part)[:, None]
         error += (its_error - usual_error) / link.ports
     return part.astype(np.complex64), error
+
+
+def _inverse(positive_definite: Complex) -> Complex:
+    upper = scipy.linalg.lapack.zpotri(scipy.linalg.cholesky(positive_definite, check_finite=False))[0]
+    return np.asarray(upper + np.triu(upper, 1).conj().T)

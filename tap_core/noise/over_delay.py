@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 import scipy.fft
 
-from tap_core.arrays import Complex, Floats
+from tap_core.arrays import Complex, Floats, Ints
 from tap_core.link import Link
 
 TAPER_LOSS = 1.5
@@ -34,6 +34,11 @@ def over_delays(link: Link, rows: Complex, tapered: bool = True) -> Complex:
     return np.asarray(scipy.fft.ifft(spread, norm="forward", overwrite_x=True))
 
 
+def place_index(link: Link) -> slice | Ints:
+    """`link.places`, as a slice where it can be one, which NumPy copies many times quicker."""
+    return slice(link.span) if link.span == link.subcarriers else link.places
+
+
 def bin_count(link: Link) -> int:
     return int(scipy.fft.next_fast_len(link.span))
 
@@ -45,6 +50,6 @@ def stretch_levels(profile: Floats) -> list[float]:
 
 
 @lru_cache(maxsize=32)
-def _taper(link: Link) -> Floats:
+def _taper(link: Link) -> Complex:
     taper = np.hanning(link.span + 2)[1:-1]
-    return np.asarray(taper / np.linalg.norm(taper[link.places]), np.float32)
+    return np.asarray(taper / np.linalg.norm(taper[link.places]), np.complex64)

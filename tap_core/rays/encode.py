@@ -4,7 +4,7 @@ import math
 
 from tap_core.arrays import Complex, Floats
 from tap_core.delays.spectrum import fill_spectrum
-from tap_core.delays.view import Geometry, Intake, View
+from tap_core.delays.view import Geometry, Intake, Placement, View
 from tap_core.format.coder import Coder, finish
 from tap_core.format.config import Config
 from tap_core.format.scene import KEY, MAX_RAYS, PLAIN, UPDATE, clear, copy_scene, correct
@@ -17,10 +17,9 @@ from tap_core.rays.goal import Goal, absorbed_by, aim_of, parameter_count
 from tap_core.rays.noise import doubts_noise, is_vague, settle_noise, trusts_floor
 from tap_core.rays.panels import loosen, settle_layout
 from tap_core.rays.rate_control import search_step
-from tap_core.rays.request import FIT, NOISE, Request
+from tap_core.rays.request import FIT, GAVE_UP, NOISE, Packed, Request, Search
 from tap_core.rays.scratch import Scratch
 from tap_core.simd.jit import inner, kernel
-from tap_core.simd.records import Items
 
 _PRICE_FACTORS = (1.0, 1.3, 1.0, 0.8, 1.6, 1.1, 1.0, 1.3)
 """Polishes prune at these in turn, so that each ends in another fit."""
@@ -36,11 +35,9 @@ _NOISE_TOLERANCE = 0.04
 
 @kernel
 def fit_snapshot(
-    view: View,
-    intake: Intake,
-    config: Config,
-    scratches: Items[Scratch],
-    request: Request,
+    tools: Packed,
+    packed_intake: Packed,
+    packed_request: Packed,
     proposals: Floats,
     h: Complex,
     power: float,
@@ -54,7 +51,10 @@ def fit_snapshot(
     `hint` is then what the caller takes it for, or 0.
     An UPDATE starts from `scratch.memory`, and becomes a KEY if that no longer describes the channel.
     """
-    scratch = scratches[0]
+    geometries, tables, configs, scratches, _, _ = tools
+    view, config, scratch = View(geometries[0], *tables), configs[0], scratches[0]
+    intake = Intake(Placement(*packed_intake[0]), *packed_intake[1])
+    request = Request(Search(*packed_request[0]), *packed_request[1])
     geometry, goal, fit = view.geometry, scratch.goal, scratch.fit
     stage, kind, norm = request.stage, request.kind, math.sqrt(power * geometry.branches)
     _set_goal(goal, request)
@@ -92,21 +92,27 @@ def fit_snapshot(
     else:
         step, residual = fit_rays(view, scratch, proposals, residual)
     error = fit_error(geometry, scratch, residual)
+    if goal.gave_up:
+        fit.tap_count = fit.ray_count = 0
     doubts = noise < 0 and doubts_noise(view, scratch, hint, goal.target or error)
     goal.max_bits, goal.norm = request.max_bits, norm
-    return 0, fit.tap_count, residual, goal.noise, goal.noise_std, 0.0, step, error > aim_of(goal), doubts
+    taps = GAVE_UP if goal.gave_up else fit.tap_count
+    return 0, taps, residual, goal.noise, goal.noise_std, 0.0, step, error > aim_of(goal), doubts
 
 
 @kernel
 def report_fit(
-    view: View, config: Config, scratches: Items[Scratch], coder: Coder, step: float, residual: float, polishes: int
+    tools: Packed, step: float, residual: float, polishes: int
 ) -> tuple[int, int, float, float, float, float, float, bool]:
     """Write the report of the fit that gave this step and residual. Gives an `Outcome`'s fields but the last.
 
     Afterwards `scratch.memory` is what the BS makes of the report.
     """
-    scratch = scratches[0]
+    geometries, tables, configs, scratches, states, data = tools
+    view, config, scratch, coder = View(geometries[0], *tables), configs[0], scratches[0], Coder(states[0], data)
     geometry, goal, fit = view.geometry, scratch.goal, scratch.fit
+    if goal.gave_up:
+        return 0, GAVE_UP, 1 - goal.noise, goal.noise, goal.noise_std, 0.0, 1.0, True
     _search(view, config, scratch, coder, step, residual, polishes)
     if goal.length:
         code_scene(coder, config, scratch.habits, scratch.chosen, True)
@@ -125,6 +131,7 @@ def _set_goal(goal: Goal, request: Request) -> None:
     goal.max_rays, goal.rays_left = request.search.max_rays, 16 * MAX_RAYS
     goal.step_trials, goal.worthwhile_bits = request.search.step_trials, request.search.worthwhile_bits
     goal.rdoq_steps, goal.rdoq_work = request.search.rdoq_steps, request.search.rdoq_work
+    goal.may_give_up, goal.gave_up = request.may_give_up, False
     goal.price_factor, goal.out_of_bits, goal.length = 1.0, False, 0
     goal.error, goal.scale_margin, goal.step = 1.0, 0.0, 1.0
 

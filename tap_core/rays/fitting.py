@@ -89,6 +89,8 @@ def fit_rays(view: View, scratch: Scratch, proposals: Floats, residual: float) -
         rays = fit.ray_count
         _list_candidates(geometry, scratch)
         residual = grow(view, fit, candidates, goal, residual)
+        if goal.gave_up:
+            return 1.0, residual
         if fit.ray_count > rays:
             sweep(view, fit, 1, OVER_RELAXATION)
             step, residual = _settle(view, scratch, 1, 1.0)
@@ -112,6 +114,8 @@ def fit_to_the_noise(
     target, goal.target = goal.target, 0.0
     step, residual = fit_rays(view, scratch, proposals, residual)
     goal.target = target
+    if goal.gave_up:
+        return step, residual
     if not (goal.out_of_rays or _fills_budget(geometry, scratch, step)):
         revise_noise(geometry, fit, goal, residual)
     rays = fit.ray_count

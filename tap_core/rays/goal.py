@@ -25,6 +25,7 @@ class Goal(Record):
     worthwhile_bits: float
     rdoq_steps: int
     rdoq_work: int
+    may_give_up: bool
     last_step: float  # of the last tracked report
     last_error: float
     price_factor: float
@@ -40,6 +41,7 @@ class Goal(Record):
     length: int
     out_of_rays: bool  # or of taps
     out_of_bits: bool
+    gave_up: bool
 
 
 PRICE = 0.1155

@@ -69,6 +69,9 @@ _FORESEEN_SHARE = 0.3
 _DIP_SIGMAS, _CLUSTER_BINS = 0.7, 1.5
 """A delay is faint if noise would have to dip this far to hide a ray there. Paths cluster, so it is searched only
 this near to a tap."""
+_TELLING_RAYS, _TELLING_SITES, _CROWDED_BEAMS, _LEADING_SHARE = 24, 8, 0.45, 0.36
+"""Among this many rays, on this many sites, a delay is not made of plane waves if it has rays in this share of the
+beams, and its strongest has under this share of their energy. That is over 0.45 on ideal arrays, 0.2 if scrambled."""
 _GROWTH = 1.25
 """All rays are refined each time that their count has grown by this factor."""
 
@@ -226,6 +229,21 @@ def _hopeless(fit: Fit, goal: Goal, error: float, energy: float) -> bool:
 
 
 @inner
+def _is_diffuse(geometry: Geometry, fit: Fit) -> bool:
+    """Whether the rays near the strongest one only serve as a basis, which a remainder does better."""
+    strongest, delay, near, count = 0.0, 0.0, 0.0, 0
+    for ray in fit.rays[: fit.ray_count]:
+        energy = energy_of(ray.gain, geometry.branches)
+        if energy > strongest:
+            strongest, delay = energy, fit.delays[ray.tap]
+    for ray in fit.rays[: fit.ray_count]:
+        if abs(fit.delays[ray.tap] - delay) * geometry.span < 0.5:
+            near, count = near + energy_of(ray.gain, geometry.branches), count + 1
+    is_telling = fit.ray_count >= _TELLING_RAYS and geometry.sites >= _TELLING_SITES
+    return bool(is_telling and count > _CROWDED_BEAMS * geometry.sites and strongest < _LEADING_SHARE * near)
+
+
+@inner
 def grow(view: View, fit: Fit, candidates: Candidates, goal: Goal, residual: float) -> float:
     """Add rays, refining all of them now and then, until the next is not worth it. Gives the residual energy."""
     geometry, weak = view.geometry, ray_bits(view.geometry) + DELAY_BITS
@@ -251,6 +269,9 @@ def grow(view: View, fit: Fit, candidates: Candidates, goal: Goal, residual: flo
         residual, lately = residual - energy, max(energy, 0.9 * lately)
         goal.rays_left -= 1
         if fit.ray_count > _GROWTH * refined_at + 1:
+            if goal.may_give_up and _is_diffuse(geometry, fit):
+                goal.gave_up, goal.rays_left = True, 0
+                break
             sweep(view, fit, 2, OVER_RELAXATION if fit.ray_count > 4 else 1.0)
             refined_at, residual = fit.ray_count, residual_energy(view, fit)
     goal.out_of_rays |= fit.ray_count >= goal.max_rays or not goal.rays_left

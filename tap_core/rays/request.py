@@ -1,9 +1,14 @@
 """What the ray coder is asked for, and what it answers. Energies are shares of the snapshot's."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+Packed = tuple[Any, ...]
+"""Named tuples and records as plain tuples and arrays of one, which spares Numba microseconds on each of every call."""
 
 NOISE, FIT, REPORT = range(3)
 """How far an encode goes: it only estimates the noise, or only fits rays, or writes a report."""
+GAVE_UP = -1
+"""An outcome's taps, where the channel proved not to be made of rays."""
 
 
 class Search(NamedTuple):
@@ -24,8 +29,8 @@ class Search(NamedTuple):
 
 
 class Request(NamedTuple):
-    stage: int
     search: Search
+    stage: int
     target: float
     max_bits: int
     max_taps: int
@@ -38,6 +43,11 @@ class Request(NamedTuple):
     last_error: float
     floor_to_noise: float
     """The mean noise over the floor of the delay profile, whose taper sees little of the band's edges."""
+    may_give_up: bool
+    """Whether a remainder can take the place of all rays."""
+
+    def packed(self) -> Packed:
+        return self.search[:], self[1:]
 
 
 class Outcome(NamedTuple):

@@ -12,7 +12,7 @@ from typing import Any
 import numba
 import numba.extending
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils
 from numpy.typing import NDArray
 
@@ -38,7 +38,10 @@ class _Vector(numba.types.Type):
         types.Type.__init__(self, f"Vector{parts}")
 
 
-_REALS, _LANES = _Vector(1), _Vector(2)
+STRIP = WIDTH * (4 if binding.get_host_cpu_features().get("avx512f") else 1)
+"""As many float32 as four sums may each hold, and all stay in the machine's registers."""
+
+_REALS, _LANES, _STRIP = _Vector(1), _Vector(2), _Vector(STRIP // WIDTH)
 _extend.register_model(_Vector)(
     lambda manager, kind: _extend.models.PrimitiveModel(manager, kind, ir.ArrayType(_VECTOR, kind.parts))
 )
@@ -94,7 +97,7 @@ def _call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
 
 
 def _widest(*kinds: Any) -> Any:
-    return _LANES if any(kind == _LANES or isinstance(kind, types.Complex) for kind in kinds) else _REALS
+    return _Vector(max(2 if isinstance(kind, types.Complex) else getattr(kind, "parts", 1) for kind in kinds))
 
 
 @_operation(_widest)
@@ -110,7 +113,7 @@ def _subtract(builder: Any, a: Any, b: Any) -> Any:
 @_operation(_widest)
 def _multiply(builder: Any, a: Any, b: Any) -> Any:
     terms = [builder.fmul(x, y, flags=_FLAGS) for x in a for y in b]
-    if len(terms) < 4:
+    if len(a) != 2 or len(b) != 2:
         return terms
     return [builder.fsub(terms[0], terms[3], flags=_FLAGS), builder.fadd(terms[1], terms[2], flags=_FLAGS)]
 
@@ -135,6 +138,11 @@ for _symbols, _implementation in (
 def spread(builder: Any, scalar: Any) -> Any:
     """The scalar in every lane."""
     return scalar
+
+
+@_operation(lambda scalar: _STRIP)
+def spread_strip(builder: Any, scalar: Any) -> Any:
+    return scalar * _STRIP.parts
 
 
 @_operation(lambda real, imag: _LANES)
@@ -213,7 +221,7 @@ def _loader(kind: _Vector) -> Any:
 
 load = _loader(_LANES)
 """`load(array, index)`: the `Lanes` that start at `array[index]`."""
-load_reals = _loader(_REALS)
+load_reals, load_strip = _loader(_REALS), _loader(_STRIP)
 
 
 def _generate_store(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -228,11 +236,23 @@ def _generate_transpose(context: Any, builder: Any, signature: Any, values: Any)
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     places = [builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [_INDEX(row)]) for row in range(WIDTH)]
     rows = [builder.load(place, align=4) for place in places]
-    half = WIDTH // 2
-    # Four perfect shuffles swap the four row bits with the four column bits.
-    zips = [[start + lane // 2 + WIDTH * (lane % 2) for lane in range(WIDTH)] for start in (0, half)]
-    for _ in range(4):
-        rows = [_shuffle(builder, rows[row], rows[row + half], picks) for row in range(half) for picks in zips]
+
+    def zipped(group: list[Any], size: int, reach: int) -> list[Any]:
+        """Two perfect shuffles transpose four rows, in units of `size` lanes within each `reach` of them."""
+        starts = [
+            (first + unit, other) for first in range(0, WIDTH, reach) for unit in (0, size) for other in (0, WIDTH)
+        ]
+        low = [start + other + lane for start, other in starts for lane in range(size)]
+        for _ in range(2):
+            halves = low, [pick + reach // 2 for pick in low]
+            group = [_shuffle(builder, group[row], group[row + 2], picks) for row in (0, 1) for picks in halves]
+        return group
+
+    # Within blocks of 4 × 4, and then of those blocks: every vector unit has single instructions for both.
+    for first in range(4):
+        rows[4 * first : 4 * first + 4] = zipped(rows[4 * first : 4 * first + 4], 1, 4)
+    for first in range(4):
+        rows[first::4] = zipped(rows[first::4], 4, WIDTH)
     for row, place in zip(rows, places, strict=True):
         builder.store(row, place, align=4)
 

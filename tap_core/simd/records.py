@@ -90,6 +90,11 @@ class Box(Generic[Kind]):
         return Box(inspect.get_annotations(self._kind)[name], self._memory[offset_of(self._kind, name) :])
 
 
+def items_of(record: Kind) -> Items[Kind]:
+    """The record's own memory, as an array of one."""
+    return np.frombuffer(record, record.dtype)  # type: ignore[call-overload, no-any-return]
+
+
 def offset_of(kind: type[Record], name: str) -> int:
     fields: Any = kind.dtype.fields
     return int(fields[name][1])
