@@ -23,32 +23,38 @@ def code_many_calibrated(
 ) -> tuple[Outcome, NDArray[np.bool_]]:
     """As `code_many`. Reports that need a second try, or a faint port filled, are left to `Encoder`."""
     radio, powers = correction_of(link), power_of(snapshots)
-    noiseless = noise_vars is not None and not noise_vars.any()
     found, final = np.zeros((len(snapshots), len(Outcome._fields))), np.zeros(len(snapshots), bool)
     usable = (powers >= LEAST_RMS**2) & (powers <= MOST_RMS**2) & (not radio.unseen_power)
-    if noise_vars is not None:
-        usable &= (noise_vars == 0) == noiseless
-    places = np.flatnonzero(usable)
-    seen = snapshots if usable.all() else snapshots[places]
-    if not len(seen):
-        return Outcome._make(found.T), final
-    ideal = radio.undo(seen)
-    both = Undone(link, Snapshot(seen, powers[places], 0.0 if noiseless else None), Snapshot(ideal, power_of(ideal)))
+    # Those without noise are measured on all tones. No link's way may depend on which others come with it.
+    exact = np.zeros(len(snapshots), bool) if noise_vars is None else noise_vars == 0
+    for places, noise in (np.flatnonzero(usable & exact), 0.0), (np.flatnonzero(usable & ~exact), None):
+        if len(places):
+            seen = Snapshot(snapshots if len(places) == len(snapshots) else snapshots[places], powers[places], noise)
+            given = None if noise_vars is None else noise_vars[places]
+            found[places], final[places], rebuilt[places] = _code_alike(link, options, seen, given)
+    return Outcome._make(found.T), final
+
+
+def _code_alike(
+    link: Link, options: Options, seen: Snapshot, noise_vars: Floats | None
+) -> tuple[Floats, NDArray[np.bool_], Complex]:
+    """The outcomes [link, field], where they are final, and the rebuilt channels."""
+    radio = correction_of(link)
+    ideal = radio.undo(seen.h)
+    both = Undone(link, seen, Snapshot(ideal, power_of(ideal)))
+    found, final = np.zeros((len(ideal), len(Outcome._fields))), np.zeros(len(ideal), bool)
     aims, rows = both.aim(options.target), np.zeros_like(ideal)
     for aim in np.unique(aims):
         alike = np.flatnonzero(aims == aim)
         limits = replace(options.unsealed(link), target_nmse_db=10 * math.log10(aim) if aim else None)
-        noises = None if noise_vars is None else noise_vars[places[alike]] * radio.noise_gain
+        noises = None if noise_vars is None else noise_vars[alike] * radio.noise_gain
         part = rows[alike]
-        outcome, final[places[alike]] = code_many(
-            link.uncalibrated, limits, ideal[alike], noises, part, floor_to_noise(link)
-        )
-        found[places[alike]], rows[alike] = np.transpose(outcome), part
-    outcome = Outcome._make(found[places].T)
+        outcome, final[alike] = code_many(link.uncalibrated, limits, ideal[alike], noises, part, floor_to_noise(link))
+        found[alike], rows[alike] = np.transpose(outcome), part
+    outcome = Outcome._make(found.T)
     inner = Coded(b"", outcome.taps, outcome.error, outcome.noise, outcome.absorbed, outcome.noise_std)
     coded = both.as_seen(inner, rows[..., both.checked_tones])
-    final[places] &= np.logical_or(coded.meets(options.target), np.logical_not(inner.meets(aims)))
-    rebuilt[places] = radio.filtered(radio.coupling(rows))
+    final &= np.logical_or(coded.meets(options.target), np.logical_not(inner.meets(aims)))
     errors = {name: getattr(coded, name) for name in ("error", "noise", "absorbed", "noise_std")}
-    found[places] = np.transpose(outcome._replace(length=outcome.length + mark_bits(link) // 8, **errors))
-    return Outcome._make(found.T), final
+    found = np.transpose(outcome._replace(length=outcome.length + mark_bits(link) // 8, **errors))
+    return found, final, radio.filtered(radio.coupling(rows))
