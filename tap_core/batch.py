@@ -15,7 +15,6 @@ from tap_core.decoder import Decoder
 from tap_core.encoder import Encoder
 from tap_core.encoding.job import Coded
 from tap_core.encoding.many import code_many, suits
-from tap_core.encoding.many_calibrated import code_many_calibrated
 from tap_core.encoding.measured import FirstDelays, broadcast_mask
 from tap_core.encoding.options import non_negative
 from tap_core.errors import TapError
@@ -118,7 +117,7 @@ class Batch:
 
         whole_snapshots = source.shape[-4] == 1 and measured is None and not laters.ndim
         rest: Sequence[int] = range(math.prod(links))
-        if whole_snapshots and suits(options) and _is_plain(h_hat) and _is_plain(source):
+        if whole_snapshots and suits(self.link, options) and _is_plain(h_hat) and _is_plain(source):
             rest = self._feed_back_plain(source, noise, result)
 
         def parcel(place: int) -> Parcel:
@@ -161,8 +160,7 @@ class Batch:
         """Gives the places in the chunk that need more than rays, or have a fault."""
         link, options = self.link, self._probe.options
         snapshots, h_hat = (array.reshape(-1, *link.shape)[chunk] for array in (source, into.h_hat))
-        code = code_many_calibrated if link.calibration else code_many
-        found, final = code(link, options, snapshots, None if noise is None else noise.flat[chunk], h_hat)
+        found, final = code_many(link, options, snapshots, None if noise is None else noise.flat[chunk], h_hat)
         coded = Coded(b"", found.taps, found.error, found.noise, found.absorbed, found.noise_std)
         into.bits.flat[chunk] = 8 * found.length * final
         into.nmse_db.flat[chunk] = 10 * np.log10(

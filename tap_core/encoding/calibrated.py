@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from tap_core.format.radio import correction_of
 from tap_core.format.reader import read
 from tap_core.history.estimate import Estimate
 from tap_core.link import Link
-from tap_core.simd.power import mean_power, mean_powers
+from tap_core.simd.power import mean_power
 
 _MOST_ATTEMPTS = 5
 _ALONG_THE_CHANNEL = 0.35
@@ -43,7 +43,7 @@ _FILL_ERROR = 0.1
 
 
 class Undone(NamedTuple):
-    """A snapshot as the UE sees it, and as the ideal array would give it. Its fields may also be those of many."""
+    """A snapshot as the UE sees it, and as the ideal array would give it."""
 
     link: Link
     seen: Snapshot
@@ -57,24 +57,23 @@ class Undone(NamedTuple):
         return cls(job.link, seen, Snapshot(h, both.ideal.power, noise, at_paths))
 
     @property
-    def weight(self) -> Any:
-        """A forecast of the NMSE as seen, over that on the ideal array. It goes in steps, so that many share one."""
+    def weight(self) -> float:
+        """A forecast of the NMSE as seen, over that on the ideal array."""
         radio = correction_of(self.link)
         mean_gain = radio.power_gain * self.ideal.power / self.seen.power
-        return radio.error_gain * _WEIGHT_STEP ** np.rint(
-            (1 - _ALONG_THE_CHANNEL) * np.log(mean_gain + 1e-9) / math.log(_WEIGHT_STEP)
-        )
+        steps = round((1 - _ALONG_THE_CHANNEL) * math.log(mean_gain + 1e-9) / math.log(_WEIGHT_STEP))
+        return radio.error_gain * _WEIGHT_STEP**steps
 
-    def as_ideal(self, noise: Any) -> Any:
+    def as_ideal(self, noise: float) -> float:
         """White noise's share of the ideal array's power, from its share of what the UE sees."""
         return noise * correction_of(self.link).noise_gain * self.seen.power / (self.ideal.power + 1e-300)
 
-    def aim(self, target: float) -> Any:
-        return np.minimum(target / self.weight, _LOOSEST_AIM)
+    def aim(self, target: float) -> float:
+        return min(target / self.weight, _LOOSEST_AIM)
 
     def ideal_job(self, job: Job) -> Job:
         hint = min(self.as_ideal(job.noise_hint), 1.0)
-        return on_ideal_array(job)._replace(target=float(self.aim(job.target)), noise_hint=hint)
+        return on_ideal_array(job)._replace(target=self.aim(job.target), noise_hint=hint)
 
     @property
     def checked_tones(self) -> slice:
@@ -95,13 +94,13 @@ class Undone(NamedTuple):
         tones, to_seen = self.checked_tones, 1 / self.as_ideal(1.0)
         radio, noise = correction_of(self.link, tones.step), coded.noise * to_seen
         # White noise at the UE leaves the same in both residuals, so they differ only by their errors.
-        excess = power_of(self.seen.h[..., tones] - radio.apply(rows))
-        excess -= power_of(self.ideal.h[..., tones] - rows) / radio.noise_gain
+        excess = mean_power(self.seen.h[..., tones] - radio.apply(rows))
+        excess -= mean_power(self.ideal.h[..., tones] - rows) / radio.noise_gain
         measured, forecast = coded.error * to_seen + excess / self.seen.power, coded.error * self.weight
         doubt = noise**2 / (noise**2 + (_SWAMPING_NOISE * forecast) ** 2 + 1e-300)
-        error = np.maximum(measured + doubt * (forecast - measured), _LEAST_WEIGHT * forecast)
+        error = max(measured + doubt * (forecast - measured), _LEAST_WEIGHT * forecast)
         absorbed, noise_std = coded.absorbed * to_seen, coded.noise_std * to_seen
-        return coded._replace(error=error, noise=np.minimum(noise, 1.0), absorbed=absorbed, noise_std=noise_std)
+        return coded._replace(error=error, noise=min(noise, 1.0), absorbed=absorbed, noise_std=noise_std)
 
 
 def code_calibrated(job: Job, seen: Snapshot, code: Callable[[Job, Snapshot], Coded]) -> Coded:
@@ -133,15 +132,6 @@ def floor_to_noise(link: Link) -> float:
     """Undoing a filter's droop raises the noise at the edges of the band, and 3% too little can double the bits."""
     radio, weights = correction_of(link), place(link).taper ** 2
     return radio.noise_gain / float(np.average(radio.noise_gains, weights=weights)) if weights.any() else 1.0
-
-
-def power_of(h: Complex) -> Any:
-    """mean|h|² of one contiguous snapshot [stream, port, subcarrier], or of each of many."""
-    if h.ndim == 3:
-        return mean_power(h)
-    rows = h.reshape(len(h), -1, h.shape[-1])
-    rows.flags.writeable = False
-    return mean_powers(rows)
 
 
 def estimate_calibrated(

@@ -19,18 +19,13 @@ from tap_core.remainder.seams import kinked
 from tap_core.simd.power import mean_powers
 
 
-def suits(options: Options) -> bool:
+def suits(link: Link, options: Options) -> bool:
     is_plain = options.method == "rays" and options.finder == "pursuit" and options.effort == "fast"
-    return is_plain and not options.track and not options.layers and not options.horizon
+    return is_plain and not (link.calibration or options.track or options.layers or options.horizon)
 
 
 def code_many(
-    link: Link,
-    options: Options,
-    snapshots: Complex,
-    noise_vars: Floats | None,
-    rebuilt: Complex,
-    floor_to_noise: float = 1.0,
+    link: Link, options: Options, snapshots: Complex, noise_vars: Floats | None, rebuilt: Complex
 ) -> tuple[Outcome, NDArray[np.bool_]]:
     """Encode contiguous complex64 `snapshots` [link, rx, port, subcarrier] as rays, and decode them into `rebuilt`.
 
@@ -45,9 +40,7 @@ def code_many(
         usable &= np.isfinite(noise_vars) & (noise_vars >= 0)
         hints = np.minimum(np.divide(noise_vars, powers, out=hints, where=usable), 1)
     is_estimated = (hints > 0) | (noise_vars is None)
-    request = request_for(
-        Job(link, options, EFFORTS[options.effort], options.target, floor_to_noise=floor_to_noise), may_give_up=True
-    )
+    request = request_for(Job(link, options, EFFORTS[options.effort], options.target), may_give_up=True)
     parser, grid = (
         (space.habits.items, space.memory.items),
         ((link.indices - link.centre) * link.spacing_hz, link.period_s),

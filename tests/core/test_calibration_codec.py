@@ -219,5 +219,5 @@ def test_a_batch_gives_what_its_encoders_would(channels, radio, noise_var, optio
     for ue in set(range(12)) - {3, 5}:
         report, rebuilt = there_and_back(radio.link, windows[ue], noise_var, **options)
         assert (result.bits[ue], result.status[ue]) == (report.bits, "ok")
-        assert result.nmse_db[ue] == pytest.approx(report.nmse_db, abs=0.01)
-        assert quality.nmse_db(rebuilt, result.h_hat[ue]) < -90
+        assert result.nmse_db[ue] == report.nmse_db
+        np.testing.assert_array_equal(result.h_hat[ue], rebuilt)

@@ -81,11 +81,10 @@ def test_a_worker_gives_what_the_caller_would(answered, link, options, arguments
     assert len(answered) >= 6
 
 
-@pytest.mark.parametrize("link", [LINK, LINK.replace(calibration=RADIO)])
-def test_plain_links_do_not_depend_on_how_threads_divide_them(link):
+def test_plain_links_do_not_depend_on_how_threads_divide_them():
     windows = SEQUENCES.reshape(-1, 1, *LINK.shape)[:40]
     noise = np.mean(abs(windows) ** 2, axis=(1, 2, 3, 4)) / 1000 * (np.arange(40) % 16 > 11)
-    assert_same(*(Batch(link, workers=workers).feed_back(windows, noise) for workers in (1, 3)))
+    assert_same(*(Batch(LINK, workers=workers).feed_back(windows, noise) for workers in (1, 3)))
 
 
 def test_copies_of_a_tracking_batch_go_their_own_ways(answered):
