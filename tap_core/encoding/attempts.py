@@ -31,6 +31,9 @@ _FEWER_FOR_A_TARGET = 3
 """Without a budget, there are this many times fewer."""
 _ENTRIES_A_BIT = 16
 """Each bit of a budget adds about as much to a round's time as this many entries of the channel."""
+ALLOWANCE, _ENTRIES_AN_ATTEMPT, _ENTRIES_A_BYTE = 4e7, 3e4, 5
+"""What a whole search may take, in entries, is about 0.6 s. An attempt takes the channel's, the second, and the
+third for each byte of its report and each antenna. Only the largest links run out."""
 _STRIDE, _UPDATE_STRIDE = 1.2, 1.4
 """In Newton steps."""
 _OTHER_STRIDES = (0.8, 1.8, 0.6, 1.4)
@@ -59,8 +62,8 @@ class Attempt(NamedTuple):
         return len(self.coded.payload) if met else math.inf, handicap - self.verdict.merit
 
 
-def best_attempt(job: Job, judge: Judge) -> Attempt:
-    search = _Search(job, judge)
+def best_attempt(job: Job, judge: Judge, allowance: float = ALLOWANCE) -> Attempt:
+    search = _Search(job, judge, allowance)
     best = search.tracked() if job.memory.scene else search.fresh(starts_tracking=job.options.track)
     return best if best.coded.taps else search.least()
 
@@ -71,12 +74,13 @@ def side_by_side(stack: Complex, times: int) -> Complex:
 
 
 class _Search:
-    def __init__(self, job: Job, judge: Judge) -> None:
+    def __init__(self, job: Job, judge: Judge, allowance: float) -> None:
         self._effort, self._judge, self._beams = job.effort, judge, judge.beams
         rays = job.effort.layer_rays if job.options.max_bits else job.effort.layer_rays._replace(rdoq_steps=0)
         self._job = job._replace(effort=FAST._replace(rays=rays))
         work = self._beams.h.size + _ENTRIES_A_BIT * (job.options.max_bits or 0)
         self._rounds_a_lack = job.effort.layer_work / work
+        self._left, self._spent_out = allowance - 2 * self._beams.h.size, False  # The judge took two attempts' time.
 
     def tracked(self) -> Attempt:
         """An update, unless a fresh report does better."""
@@ -90,15 +94,16 @@ class _Search:
         else:
             leads = update.verdict.merit > memory.fresh_merit + _CLEAR_LEAD
             settled = leads and not job.target and job.sent % _REVIEW_PERIOD > 0
-        if settled:
+        if settled or (self._spent_out and job.sent % _REVIEW_PERIOD):
             return _remembering(update, memory.fresh, memory.fresh_merit)
         fresh = self.fresh(starts_tracking=False)
         best, rows = self._better(update, fresh), side_by_side(fresh.snapshot.h, job.times)
-        if len(rows) == len(held) and update.rank(job.target, _CLEAR_LEAD) > fresh.rank(job.target):
+        contested = update.rank(job.target, _CLEAR_LEAD) > fresh.rank(job.target)
+        if contested and len(rows) == len(held) and not self._spent_out:
             # Where the gains change quickly the rays still keep their places, so its rows may be cheaper as an update.
             rows = rows * np.float32(math.sqrt(mean_power(held) / fresh.snapshot.power))
             best = self._better(best, self._rounds(job, rows, rounds, most, fresh.coded.memory.whole))
-            if not (job.target or memory.whole):
+            if not (job.target or memory.whole or self._spent_out):
                 best = self._better(best, self._rounds(job, self._next_rows(job, update.verdict), rounds, most))
         return _remembering(best, fresh.coded.memory.fresh, fresh.verdict.merit)
 
@@ -121,6 +126,8 @@ class _Search:
             min(self._effort.layer_rounds // (1 if budget else _FEWER_FOR_A_TARGET), _WORK // size), _LEAST_ROUNDS
         )
         for start in islice(beams.starts(), self._effort.layer_starts if size < _WORK / 4 else 1):
+            if best and self._spent_out:
+                break
             best = self._better(best, self._rounds(job, start, 1 if budget and not job.target else most, most))
         assert best
         return _remembering(best, best.coded.memory.fresh, best.verdict.merit)
@@ -141,7 +148,7 @@ class _Search:
             met, limited = met or loss <= target, last.coded.error > 1.1 * job.target
             # A round wins a few percent of what is lacking, so it is worth its time only where that is much.
             enough = made >= most or made >= max(least, self._rounds_a_lack * (1 - best.verdict.merit))
-            if not last.coded.taps or ((met or limited) and enough):
+            if not last.coded.taps or ((met or limited) and (enough or self._spent_out)) or self._left < -ALLOWANCE / 2:
                 break
             if target and not limited:
                 # The rows' NMSE is only a guide to the beams' loss.
@@ -160,6 +167,9 @@ class _Search:
         stack = rows if job.times == 1 else np.concatenate(np.split(rows, job.times, axis=2))
         coded = code_snapshot(job, snapshot := Snapshot(stack, mean_power(stack), 0.0))
         coded = coded._replace(memory=coded.memory._replace(whole=whole)) if whole else coded
+        work = self._beams.h.size + _ENTRIES_AN_ATTEMPT + _ENTRIES_A_BYTE * len(coded.payload) * stack[..., 0].size
+        self._left -= work
+        self._spent_out = self._left < work
         return Attempt(coded, self._judge.verdict(side_by_side(rebuilt(job, coded), job.times)), job, snapshot)
 
     def _next_rows(self, job: Job, verdict: Verdict, multiple: float = 1.0) -> Complex:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tap_core.arrays import Complex, Floats
-from tap_core.encoding.attempts import Attempt, best_attempt
+from tap_core.encoding.attempts import ALLOWANCE, Attempt, best_attempt
 from tap_core.encoding.combining import Beams
 from tap_core.encoding.job import NO_MEMORY, Job
 from tap_core.encoding.merit import Judge
@@ -19,6 +19,8 @@ _LAYER_DISCOUNT = 0.98
 """Each further layer must raise the rate by 2%."""
 _REVIEW_PERIOD = 4
 """A tracked report keeps its rank, but for each so many reports."""
+_MOST_ENTRIES = 1 << 21
+"""A larger channel has time for just one rank: that of the best rate with perfect beams, or the one that it tracks."""
 _LEAST_NOISE = 1e-6
 _LARGEST_DROP_DB = 10.5
 """From one layer to the next, that a report can say."""
@@ -40,13 +42,14 @@ def best_rank(job: Job, h: Complex, noise: float, unknown: float) -> Attempt:
 
     def tried_at(rank: int) -> _Tried:
         memory, judge = job.memory if rank == held else NO_MEMORY, Judge(job.link, h, rank, job.times)
-        attempt = best_attempt(job._replace(options=replace(job.options, layers=rank), memory=memory, sinr=0), judge)
+        ranked = job._replace(options=replace(job.options, layers=rank), memory=memory, sinr=0)
+        attempt = best_attempt(ranked, judge, ALLOWANCE / most)
         sinrs, whole = _sinrs(judge.received(attempt.verdict), noise), attempt.verdict.layers == rank or rank == 1
         return _Tried(_rate(sinrs) if whole else -1.0, sinrs, attempt)
 
     first = held or max(bounds, key=bounds.__getitem__)
     tried = tried_at(first)
-    if not held or job.sent % _REVIEW_PERIOD == 0 or tried.rate < 0:
+    if tried.rate < 0 or (h.size <= _MOST_ENTRIES and (not held or job.sent % _REVIEW_PERIOD == 0)):
         tried = _climb(tried_at, bounds, first, tried)
     _, sinrs, best = tried
     sinr_db = 10 * np.log10(np.exp2(np.log2(1 + sinrs).mean(axis=1)) - 1 + 1e-9)

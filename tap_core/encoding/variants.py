@@ -1,5 +1,6 @@
 """More effort and more bits must not do worse. A search can end in a poor fit, so cheaper ones compete with it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -9,6 +10,8 @@ from tap_core.encoding.job import Coded, Job
 from tap_core.encoding.options import LEAST_BITS
 
 _BUDGET_SHARES = (7 / 8, 3 / 4, 5 / 8, 1 / 2)
+_MOST_ENTRIES = 1 << 20
+"""A larger channel has no time for a second try."""
 _FEW_TAPS = 12
 """With more, one poor choice moves the error by little."""
 _WORTH_GOING_ON = 4
@@ -19,6 +22,8 @@ def best_variant(job: Job, code: Callable[[Job], Coded]) -> Coded:
     """The smallest report that meets the target or, if none does, the one with the least error."""
     best, budget = code(job), job.options.max_bits
     if (job.effort is FAST and best.error > TRUSTED_ERROR) or job.options.chooses_rank:
+        return best
+    if math.prod(job.link.shape) * (job.options.horizon + 1) > _MOST_ENTRIES:
         return best
 
     def rank(coded: Coded) -> tuple[bool, int, float]:
