@@ -46,6 +46,8 @@ _CHEAP_UPDATE = 0.5
 """An update that meets the target in this share of a fresh report's bytes is not weighed against a new one."""
 _CLEAR_LEAD, _REVIEW_PERIOD = 0.02, 8
 """Nor is one whose merit leads the last fresh report's by this much, but for each so many reports."""
+_FADED = 0.05
+"""Where the BS's rays fell this far short of the update, the channel has changed, and that last report says little."""
 _TRACE = 0.01
 """Of a missing layer that is put back, as a share of the rows' amplitude."""
 
@@ -87,13 +89,15 @@ class _Search:
         job, memory, rounds = self._job, self._job.memory, self._effort.layer_update_rounds
         most = rounds if job.target or memory.whole else 2 * rounds
         held = side_by_side(foreseen(job.link, memory.scene).stacked(job.times), job.times)
-        wanted = self._beams.whole_near(held) if memory.whole else self._next_rows(job, self._judge.verdict(held))
+        unchanged = self._judge.verdict(held)
+        wanted = self._beams.whole_near(held) if memory.whole else self._next_rows(job, unchanged)
         update = self._rounds(job, wanted, rounds, most, memory.whole)
         if update.verdict.loss <= job.target:
             settled = len(update.coded.payload) < _CHEAP_UPDATE * memory.fresh[0]
         else:
             leads = update.verdict.merit > memory.fresh_merit + _CLEAR_LEAD
-            settled = leads and not job.target and job.sent % _REVIEW_PERIOD > 0
+            steady = unchanged.merit > update.verdict.merit - _FADED
+            settled = leads and steady and not job.target and job.sent % _REVIEW_PERIOD > 0
         if settled or (self._spent_out and job.sent % _REVIEW_PERIOD):
             return _remembering(update, memory.fresh, memory.fresh_merit)
         fresh = self.fresh(starts_tracking=False)
