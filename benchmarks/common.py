@@ -1,5 +1,7 @@
 """What the benchmarks share."""
 
+import os
+import threading
 import time
 from importlib.resources import files
 
@@ -49,10 +51,19 @@ def race(contenders, bursts, burst=1):
 
 
 def start_worker(call):
-    """Repeat `call` until the worker process that it starts is ready. Until then, it would run on threads."""
+    """Repeat `call` until the worker process that it starts is ready. Until then, it would run on threads.
+
+    This thread then keeps one core, and the others another, or other work on the machine could push both onto one.
+    """
     end = time.monotonic() + 60
     while not CREW.ready(1) and time.monotonic() < end:
         call()
+    own, other, *_ = sorted(os.sched_getaffinity(0))
+    for task in (
+        *(worker.process.pid for worker in CREW.ready(1)),
+        *(each.native_id for each in threading.enumerate()),
+    ):
+        os.sched_setaffinity(task, {own if task == threading.get_native_id() else other})
 
 
 def table(header, rows):
