@@ -61,10 +61,13 @@ class Answerer:
         asked = 0 if self._subcarriers is None else len(self._subcarriers)
         return 8 * link.rx * link.ports * (max(link.subcarriers, asked) + self._padding)
 
-    def serve(self, channel: Channel) -> Served:
-        """All of one UE's answer but a multi-user precoder."""
+    def serve(self, asked: tuple[Channel, types_pb2.Answer]) -> Served:
+        """Fill in all of one UE's answer but a multi-user precoder. It lies in the response, which saves a copy."""
+        channel, answer = asked
         taps = channel.taps
-        answer = types_pb2.Answer(status=OK, slot=channel.slot, sinr_db=taps.sinr_db, horizon=taps.horizon)
+        answer.status.CopyFrom(OK)
+        answer.slot, answer.horizon = channel.slot, taps.horizon
+        answer.sinr_db.extend(taps.sinr_db)
         if not (self._wants_channel or self._precode):
             return Served(answer, channel.link, None)
         start = time.perf_counter()

@@ -40,6 +40,7 @@ class _Job(NamedTuple):
     delivery: bs_pb2.Delivery
     report: Report | bytes
     decoder: Decoder
+    answer: types_pb2.Answer
 
 
 class _Decoded(NamedTuple):
@@ -75,22 +76,24 @@ class BsService(Service):
             link = self._links.find(request.link, request.simulation).link
             answerer = _answerer(request.outputs.SerializeToString(), self.metrics)
             self._check_rebuilt_size(answerer, [link] * len(deliveries))
+            response = bs_pb2.DecodeResponse()
 
             def prepare(delivery: bs_pb2.Delivery) -> _Job:
+                answer = response.answers.add()
                 data, is_bare = delivery.report, delivery.HasField("report_format")
                 report = uploads.read_payload(data) if is_bare else uploads.read_report(data, link)
                 report_format = whole_number("report_format", _report_format(delivery), FORMATS[0], FORMAT)
                 decoder = self._take_decoder((*cell, delivery.ue), link, delivery) if delivery.ue else None
-                return _Job(delivery, report, decoder or Decoder(link, report_format=report_format))
+                return _Job(delivery, report, decoder or Decoder(link, report_format=report_format), answer)
 
             def read(job: _Job) -> _Decoded:
                 start = time.perf_counter()
                 channel = Channel(link, job.decoder.read(job.report), job.delivery.slot)
                 self.metrics.stage["decode"].observe(time.perf_counter() - start)
-                return _Decoded(job, channel, *each(answerer.serve, [channel]))
+                return _Decoded(job, channel, *each(answerer.serve, [(channel, job.answer)]))
 
             def keep(decoded: _Decoded) -> Served | Refusal:
-                (delivery, report, decoder), channel, served = decoded
+                (delivery, report, decoder, _), channel, served = decoded
                 taps = len(channel.taps.delays_s)
                 if delivery.ue:
                     key = *cell, delivery.ue
@@ -105,33 +108,35 @@ class BsService(Service):
             for job, outcome in zip(jobs, decoded, strict=True):
                 if isinstance(job, _Job) and isinstance(outcome, Refusal):
                     self._return_decoder((*cell, job.delivery.ue), job)
-            answers = await self._answers(answerer, each(keep, decoded))
-            for delivery, answer in zip(deliveries, answers, strict=True):
+            await self._finish(answerer, each(keep, decoded), response.answers)
+            for delivery, answer in zip(deliveries, response.answers, strict=True):
                 if answer.status.code == types_pb2.CODE_STALE and (held := self._held.get((*cell, delivery.ue))):
                     answer.slot = held.channel.slot
-            return bs_pb2.DecodeResponse(answers=answers)
+            return response
 
     async def query(self, request: bs_pb2.QueryRequest) -> bs_pb2.QueryResponse:
         with self.call():
             cell = request.simulation, request.cell
             self.check_batch(*cell, request.subjects)
             answerer = _answerer(request.outputs.SerializeToString(), self.metrics)
+            response = bs_pb2.QueryResponse()
 
-            def find(subject: bs_pb2.Subject) -> Channel:
-                held = self._held.get((*cell, subject.ue))
+            def find(subject: bs_pb2.Subject) -> tuple[Channel, types_pb2.Answer]:
+                answer, held = response.answers.add(), self._held.get((*cell, subject.ue))
                 if held is None:
                     problem = f"the BS holds no channel for UE {subject.ue!r} in this simulation and cell"
                     raise Refusal(Reason.UNKNOWN_UE, f"{problem}: send a report first")
                 if held.channel.slot < subject.min_slot:
                     problem = f"the newest report of UE {subject.ue!r} is from slot {held.channel.slot}"
                     raise Refusal(Reason.STALE, f"{problem}, before {subject.min_slot}: send a new one")
-                return held.channel
+                return held.channel, answer
 
             channels = each(find, request.subjects)
-            links = [found.link for found in channels if isinstance(found, Channel)]
+            links = [found[0].link for found in channels if not isinstance(found, Refusal)]
             self._check_rebuilt_size(answerer, links)
             served = await self._workers.each(answerer.serve, channels)
-            return bs_pb2.QueryResponse(answers=await self._answers(answerer, served))
+            await self._finish(answerer, served, response.answers)
+            return response
 
     async def calibrate(self, request: bs_pb2.CalibrateRequest) -> bs_pb2.CalibrateResponse:
         with self.admit():
@@ -181,13 +186,18 @@ class BsService(Service):
         size = sum(map(answerer.rebuilt_bytes, links)) / MIB
         self.check_limit("max_rebuilt_mib", size, "MiB of rebuilt channels", "ask for fewer UEs or subcarriers")
 
-    async def _answers(self, answerer: Answerer, outcomes: Sequence[Served | Refusal]) -> list[types_pb2.Answer]:
+    async def _finish(
+        self, answerer: Answerer, outcomes: Sequence[Served | Refusal], answers: Iterable[types_pb2.Answer]
+    ) -> None:
+        """Add any multi-user precoder to the answers, and put the refusals in their places."""
         group = [served for served in outcomes if isinstance(served, Served)]
         if answerer.is_multi_user and group:
             (failure,) = await self._workers.each(answerer.precode_together, [group])
             if failure:
                 outcomes = [failure if isinstance(served, Served) else served for served in outcomes]
-        return [served.answer if isinstance(served, Served) else self._refused(served) for served in outcomes]
+        for outcome, answer in zip(outcomes, answers, strict=True):
+            if isinstance(outcome, Refusal):
+                answer.CopyFrom(self._refused(outcome))
 
     def _refused(self, refusal: Refusal) -> types_pb2.Answer:
         if refusal.reason is Reason.TRACKING_LOST:

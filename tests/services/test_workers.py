@@ -2,9 +2,11 @@ import asyncio
 import threading
 import time
 
+from prometheus_client import CollectorRegistry, Histogram
+
 from tap_core import TapError
 from tap_services import Reason
-from tap_services.metrics import ServiceMetrics
+from tap_services.metrics import SECONDS, ServiceMetrics
 from tap_services.workers import Workers
 
 
@@ -24,7 +26,7 @@ def test_a_batch_runs_on_all_threads_at_once_and_keeps_its_order():
     assert result == [0, 1, 2]
 
 
-def test_work_never_runs_on_the_loop_however_quick_it_has_been():
+def test_a_workers_step_never_runs_on_the_loop_however_quick_it_has_been():
     names = outcomes(1, *[(lambda _: threading.current_thread().name, [0])] * 10)
     assert names == [["worker_0"]] * 10
 
@@ -48,6 +50,18 @@ def test_a_long_batch_lets_another_call_through_and_stops_when_its_caller_does()
     asyncio.run(run())
     assert done[:2] == [0, "short"]
     assert done[-2:] == ["a", "b"]
+
+
+def test_histograms_read_as_the_prometheus_clients_own():
+    metrics, reference = ServiceMetrics("ue", []), CollectorRegistry()
+    theirs = Histogram("tap_ue_stage_seconds", "", ["stage"], registry=reference, buckets=SECONDS).labels("call")
+    for value in 0, 1e-5, 1.2e-5, 0.003, 7, 8:
+        metrics.stage["call"].observe(value)
+        theirs.observe(value)
+    (family,) = reference.collect()
+    assert len(family.samples) > len(SECONDS)
+    for name, labels, value, *_ in family.samples:
+        assert metrics.registry.get_sample_value(name, labels) == value
 
 
 def test_faults_stay_with_their_items(caplog):
