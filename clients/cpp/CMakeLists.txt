@@ -20,6 +20,10 @@ add_custom_command(
   VERBATIM)
 
 add_library(tap_client tap_client.cc ${stubs})
+# gRPC's templates take most of the time, so what uses them is compiled as one file. The messages' names would clash.
+set_target_properties(tap_client PROPERTIES UNITY_BUILD ON)
+set_source_files_properties(${generated}/types.pb.cc ${generated}/ue.pb.cc ${generated}/bs.pb.cc
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_features(tap_client PUBLIC cxx_std_17)
 target_include_directories(tap_client PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tap_client PUBLIC PkgConfig::GRPC protobuf::libprotobuf)

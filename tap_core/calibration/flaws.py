@@ -100,7 +100,7 @@ def _response(link: Link, flaws: Flaws, rng: np.random.Generator) -> Complex:
 
 def _coupling(link: Link, level: float, rng: np.random.Generator) -> Complex:
     """[antenna, antenna]: symmetric, as reciprocity demands, with a phase that turns with the distance."""
-    panel, pol, row, col = np.unravel_index(np.arange(link.ports), (link.ports, link.pols, link.rows, link.cols))
+    panel, pol, row, col = np.unravel_index(np.arange(link.ports), (link.panels, link.pols, link.rows, link.cols))
     half_wavelengths = np.maximum(np.hypot(row[:, None] - row, col[:, None] - col), 1)
     mutual = level * half_wavelengths**-_COUPLING_DECAY * np.exp(2j * np.pi * (rng.random() - half_wavelengths / 2))
     mutual *= np.where(pol[:, None] == pol, 1, _CROSS_POLAR) * (panel[:, None] == panel)

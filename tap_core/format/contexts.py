@@ -1,5 +1,7 @@
 """The rows of the table of weights. Each name is the first of as many rows as its context has cases."""
 
+from functools import partial
+
 COLUMNS = 16
 MAX_ANGLE_BINS = 512
 ABSENT = (0, 1 << 10)
@@ -8,12 +10,14 @@ ABSENT = (0, 1 << 10)
 ROW_COUNTS: dict[str, int] = {"ABSENT": 1}
 
 
-def _rows(name: str, count: int) -> int:
-    first = sum(ROW_COUNTS.values())
-    ROW_COUNTS[name] = count
+def add_rows(row_counts: dict[str, int], name: str, count: int) -> int:
+    """Gives the first of the rows that it adds to this table."""
+    first = sum(row_counts.values())
+    row_counts[name] = count
     return first
 
 
+_rows = partial(add_rows, ROW_COUNTS)
 FLAGS = _rows("FLAGS", 1)
 ROTATE = _rows("ROTATE", 3)
 TAP_COUNT = _rows("TAP_COUNT", 2)

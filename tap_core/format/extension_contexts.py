@@ -1,13 +1,11 @@
 """The rows of weights that an extension is coded with. They take the place of the scene's, once that has been read."""
 
+from functools import partial
+
+from tap_core.format.contexts import add_rows
+
 ROW_COUNTS: dict[str, int] = {"ABSENT": 1}
-
-
-def _rows(name: str, count: int) -> int:
-    first = sum(ROW_COUNTS.values())
-    ROW_COUNTS[name] = count
-    return first
-
+_rows = partial(add_rows, ROW_COUNTS)
 
 PARTS = _rows("PARTS", 4)
 SEAMS = _rows("SEAMS", 2)

@@ -1,8 +1,10 @@
 from importlib.resources import files
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
+import scipy.io
 
 from tap_cli.main import main
 from tap_core import Link
@@ -50,3 +52,37 @@ def round_trip(tap):
         return np.load("out.npy"), printed
 
     return run
+
+
+def save_mat_v73(name, h):
+    """As MATLAB does: a 512-byte preamble, reversed axes, and complex numbers as records."""
+    with h5py.File(name, "w", userblock_size=512) as file:
+        records = np.ascontiguousarray(h.T).view([("real", h.real.dtype), ("imag", h.real.dtype)])
+        file.create_dataset("H", data=records, compression="gzip").attrs["MATLAB_class"] = np.bytes_("single")
+        file["#refs#/a"] = records
+    with Path(name).open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+
+
+def save_hdf5(name, h):
+    with h5py.File(name, "w") as file:
+        file["run/h"], file["run/note"], file["run/snr"] = h, "text", np.ones(3)
+
+
+SAVERS = {
+    "plain.npy": np.save,
+    "column_major.npy": lambda name, h: np.save(name, np.asfortranarray(h)),
+    "big_endian.npy": lambda name, h: np.save(name, h.astype(">c8")),
+    "packed.npz": lambda name, h: np.savez_compressed(name, csi=h, times=np.ones(5), meta=np.array({"a": 1})),
+    "v5.mat": lambda name, h: scipy.io.savemat(name, {"H": h, "note": "text", "gain": 1j}, do_compression=True),
+    "struct.mat": lambda name, h: scipy.io.savemat(name, {"run": {"fc": 3.5e9, "csi": {"H": h}}}),
+    "v73.mat": save_mat_v73,
+    "nested.h5": save_hdf5,
+}
+
+
+@pytest.fixture(params=SAVERS)
+def saved_in_each_format(request, cell, in_an_empty_folder):
+    """The name of a file that holds the first UE."""
+    SAVERS[request.param](request.param, cell[0])
+    return request.param

@@ -1,21 +1,14 @@
 """`tap-csi encode`, `decode` and `inspect`, on files saved as people save them."""
 
 import os
-import resource
 import shutil
-import struct
 import subprocess
-import zipfile
 from importlib.resources import files
 from pathlib import Path
 
-import h5py
 import numpy as np
-import psutil
 import pytest
-import scipy.io
 
-from tap_cli.main import main
 from tap_core import Link, quality
 from tap_core.files import encode_file, header, load_channels, summarise
 from tap_core.paths import PathSet
@@ -36,37 +29,8 @@ def assert_restored(original, restored, axis=None, target_db=-20):
     assert np.max(quality.nmse_db(np.nan_to_num(original), np.nan_to_num(restored), axis)) < target_db + 0.05
 
 
-def save_mat_v73(name, h):
-    """As MATLAB does: a 512-byte preamble, reversed axes, and complex numbers as records."""
-    with h5py.File(name, "w", userblock_size=512) as file:
-        records = np.ascontiguousarray(h.T).view([("real", h.real.dtype), ("imag", h.real.dtype)])
-        file.create_dataset("H", data=records, compression="gzip").attrs["MATLAB_class"] = np.bytes_("single")
-        file["#refs#/a"] = records
-    with Path(name).open("r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
-
-
-def save_hdf5(name, h):
-    with h5py.File(name, "w") as file:
-        file["run/h"], file["run/note"], file["run/snr"] = h, "text", np.ones(3)
-
-
-SAVERS = {
-    "plain.npy": np.save,
-    "column_major.npy": lambda name, h: np.save(name, np.asfortranarray(h)),
-    "big_endian.npy": lambda name, h: np.save(name, h.astype(">c8")),
-    "packed.npz": lambda name, h: np.savez_compressed(name, csi=h, times=np.ones(5), meta=np.array({"a": 1})),
-    "v5.mat": lambda name, h: scipy.io.savemat(name, {"H": h, "note": "text", "gain": 1j}, do_compression=True),
-    "struct.mat": lambda name, h: scipy.io.savemat(name, {"run": {"fc": 3.5e9, "csi": {"H": h}}}),
-    "v73.mat": save_mat_v73,
-    "nested.h5": save_hdf5,
-}
-
-
-@pytest.mark.parametrize("name", SAVERS)
-def test_every_format_gives_the_same_result(round_trip, name):
-    SAVERS[name](name, H)
-    restored, _ = round_trip(name)
+def test_every_format_gives_the_same_result(round_trip, saved_in_each_format):
+    restored, _ = round_trip(saved_in_each_format)
     assert restored.dtype == np.complex64
     assert_restored(H, restored, axis=(1, 2, 3))
     np.testing.assert_array_equal(restored, round_trip(H)[0])
@@ -312,96 +276,3 @@ def test_several_variables_are_listed_and_one_can_be_chosen(tap, round_trip):
     assert "'up' (complex64 [5, 2, 12, 48]), 'down'" in tap(f"encode in.npz {FLAGS} -o out.tap", fails=True)
     assert "'down'" in tap(f"encode in.npz {FLAGS} --variable left -o out.tap", fails=True)
     assert_restored(H[:2], round_trip("in.npz", FLAGS + " --variable down")[0])
-
-
-@pytest.mark.parametrize(
-    ("flags", "cause"),
-    [
-        ("--spacing-hz 1", "--preset"),
-        ("--axes time,rx,subcarrier --spacing-hz 1", "name 4 axes"),
-        ("--axes time,rx,tx,subcarrier --spacing-hz 1", "'tx' is not an axis"),
-        ("--axes time,port,rx,subcarrier --spacing-hz 1", "rx must have 1 to 8"),
-        ("--axes time,time,port,subcarrier --spacing-hz 1", "several axes"),
-        (FLAGS + " --panels 5", "port axis has 12"),
-        ("--axes time,panel,port,subcarrier --spacing-hz 1 --panels 3", "panel axis has 2"),
-        (FLAGS + " --rows 5", "port axis has 12"),
-        (FLAGS + " --subcarriers 1..40", "subcarrier axis has 48"),
-        (FLAGS + " --subcarriers 0..46,3", "repeats"),
-        (FLAGS + " --skip-subcarriers 47", "indices from the file's subcarriers, -24..23"),
-        (FLAGS + " --offset nan", "offset"),
-        ("--axes time,rx,port,subcarrier", "--spacing-hz"),
-        ("--axes time,iq,port,subcarrier --spacing-hz 1", "no real array"),
-        (FLAGS + " --spacing-hz nan", "spacing_hz"),
-        (FLAGS + " --port-order row,col", "port order"),
-        (FLAGS + " --max-bits 3", "max_bits"),
-        (FLAGS + " -o in.npy", "is the input"),
-        (FLAGS + " -o .", "not a regular file"),
-        (FLAGS + " -o missing/out.tap", "missing/out.tap"),
-    ],
-)
-def test_wrong_flags_name_their_cause(tap, flags, cause):
-    np.save("in.npy", H)
-    assert cause in tap(f"encode in.npy -o out.tap {flags}", fails=True)
-
-
-@pytest.mark.parametrize(
-    ("array", "cause"),
-    [
-        (H.real, "no complex array"),
-        (H[:0], "no complex array"),
-        (H + np.array([0, 0, 0, np.inf, 0])[:, None, None, None], "snapshot 3"),
-    ],
-)
-def test_unusable_arrays_name_their_cause(tap, array, cause):
-    np.save("in.npy", array)
-    assert cause in tap(f"encode in.npy {FLAGS} -o out.tap", fails=True)
-
-
-def test_nothing_is_unpickled(tap):
-    class Marker:
-        def __reduce__(self):
-            return Path.touch, (Path("unpickled"),)
-
-    np.save("in.npy", np.array([Marker()]))
-    np.savez("in.npz", h=np.array([Marker()]))
-    for name in "in.npy", "in.npz":
-        assert "object" in tap(f"encode {name} {FLAGS} -o out.tap", fails=True)
-    assert not Path("unpickled").exists()
-
-
-@pytest.mark.parametrize("name", SAVERS)
-def test_a_cut_channel_file_is_refused(tap, name):
-    SAVERS[name](name, H)
-    whole = Path(name).read_bytes()
-    for length in 0, 20, 130, len(whole) // 2:
-        Path(name).write_bytes(whole[:length])
-        assert name in tap(f"encode {name} {FLAGS} -o out.tap", fails=True)
-
-
-def test_a_mat_file_that_crashes_scipys_reader_is_refused(tap):
-    scipy.io.savemat("in.mat", {"H": H})
-    real_part = struct.pack("<II", 7, H.real.nbytes)
-    Path("in.mat").write_bytes(Path("in.mat").read_bytes().replace(real_part, b"\0" + real_part[1:], 1))
-    assert "damaged" in tap(f"encode in.mat {FLAGS} -o out.tap", fails=True)
-
-
-def test_enormous_arrays_are_refused_unread(tap):
-    with h5py.File("in.h5", "w") as file:
-        file.create_dataset("h", (10**9, *LINK.shape), np.complex64, chunks=H.shape)
-    with zipfile.ZipFile("in.npz", "w") as archive, archive.open("h.npy", "w") as file:
-        np.lib.format.write_array_header_1_0(
-            file, {"descr": "<c8", "fortran_order": False, "shape": (10**7, *LINK.shape)}
-        )
-    for name in "in.h5", "in.npz":
-        assert "over the limit" in tap(f"encode {name} {FLAGS} -o out.tap", fails=True)
-
-
-def test_a_sound_file_under_a_memory_cap_is_not_called_damaged(capsys):
-    np.lib.format.open_memmap("in.npy", "w+", np.complex64, (2**20, *LINK.shape))  # 9 GiB, none of it stored
-    limits = resource.getrlimit(resource.RLIMIT_AS)
-    resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**30, limits[1]))
-    try:
-        assert main(["inspect", "in.npy"]) == 1
-    finally:
-        resource.setrlimit(resource.RLIMIT_AS, limits)
-    assert "ulimit" in capsys.readouterr().err

@@ -28,10 +28,6 @@ def channel(ue, steps=1, link=LINK, step_s=5e-3):
     return h / np.sqrt(np.mean(abs(h) ** 2))
 
 
-def noisy(h, noise_var):
-    return h + np.sqrt(noise_var / 2) * (np.random.default_rng(1).normal(size=(*h.shape, 2)) @ [1, 1j])
-
-
 def error_db(h, report, mask, decoder=None):
     return quality.nmse_db(h * mask, (decoder or Decoder(LINK)).decode(report) * mask)
 
@@ -77,12 +73,12 @@ def test_cut_delays_beat_zeros_in_their_place():
 
 
 @pytest.mark.parametrize("told", [0.03, None])
-def test_noise_is_that_of_the_measured_entries(told):
-    h = channel(1)
-    report = Encoder(LINK, target_nmse_db=-17).encode(noisy(h, 0.03), told, measured=COMB)
+def test_noise_is_that_of_the_measured_entries(channels, told):
+    seen = channels.noisy(h := channel(1), -10 * np.log10(0.03), seed=1)
+    report = Encoder(LINK, target_nmse_db=-17).encode(seen, told, measured=COMB)
     assert report.snr_db == pytest.approx(15.2, abs=0.7)
     assert error_db(h[0], report, COMB) < -16
-    assert report.bits < 1.5 * Encoder(LINK, target_nmse_db=-17).encode(noisy(h, 0.03), told).bits
+    assert report.bits < 1.5 * Encoder(LINK, target_nmse_db=-17).encode(seen, told).bits
 
 
 def test_tracking_still_saves_while_the_comb_hops():
@@ -95,9 +91,9 @@ def test_tracking_still_saves_while_the_comb_hops():
     assert np.mean(bits[1:]) < 0.8 * bits[0]
 
 
-def test_history_and_prediction_work_on_masked_windows():
+def test_history_and_prediction_work_on_masked_windows(channels):
     h = channel(1, 7)
-    window = np.where(COMB, noisy(h[:6], 0.5), np.nan)
+    window = np.where(COMB, channels.noisy(h[:6], 3, seed=1), np.nan)
     alone, smoothed = (
         Encoder(LINK, target_nmse_db=-30).encode(each, 0.5, measured=COMB) for each in (window[-1:], window)
     )

@@ -19,14 +19,6 @@ def traced(ue, link=LINK, steps=1):
     return CITY.cfr(link, ue, np.arange(steps) * 5e-3, imperfect_timing=True)
 
 
-def gaussian(rng, *shape):
-    return rng.normal(size=(*shape, 2)) @ [1, 1j] / np.sqrt(2)
-
-
-def noisy(h, snr_db, rng):
-    return (h + np.sqrt(np.mean(abs(h) ** 2) / 10 ** (snr_db / 10)) * gaussian(rng, *h.shape)).astype(np.complex64)
-
-
 def plane_waves(link, delays_s):
     """One snapshot of equally strong paths from different directions, computed in double precision."""
     steering = np.exp(1j * np.outer(np.arange(link.ports), 0.7 + 1.3 * np.arange(len(delays_s))))
@@ -88,8 +80,8 @@ def test_of_two_equal_ues_zero_forcing_serves_one(subband):
     assert_within_power(shared)
 
 
-def test_of_more_ues_than_ports_zero_forcing_serves_as_many_as_ports():
-    h = gaussian(np.random.default_rng(0), 12, 1, 8, 24)
+def test_of_more_ues_than_ports_zero_forcing_serves_as_many_as_ports(channels):
+    h = channels.gaussian(np.random.default_rng(0), 12, 1, 8, 24)
     forced, shared = precoding.zf(h, normalisation="total"), precoding.rzf(h, 0.1, normalisation="total")
     assert (forced.rank.tolist(), shared.rank.tolist()) == ([1] * 8 + [0] * 4, [1] * 12)
     assert (quality.user_rates(h, forced, 1e-6)[:8] > 10).all()
@@ -99,18 +91,18 @@ def test_of_more_ues_than_ports_zero_forcing_serves_as_many_as_ports():
 
 @pytest.mark.parametrize("method", [precoding.svd, precoding.zf])
 @pytest.mark.parametrize("subband", [1, 2, 8, None])
-def test_rank_4_asked_of_a_rank_2_channel_serves_2(method, subband):
+def test_rank_4_asked_of_a_rank_2_channel_serves_2(channels, method, subband):
     rng = np.random.default_rng(0)
-    h = np.einsum("rl,lpn->rpn", gaussian(rng, 4, 2), gaussian(rng, 2, 16, 24)).astype(np.complex64)
+    h = np.einsum("rl,lpn->rpn", channels.gaussian(rng, 4, 2), channels.gaussian(rng, 2, 16, 24)).astype(np.complex64)
     precoder = method(h, normalisation="total", max_rank=4, subband=subband)
     assert (precoder.ranks == 2).all()
     assert_within_power(precoder)
 
 
-def test_4_layers_reported_of_a_rank_2_channel_serve_2():
+def test_4_layers_reported_of_a_rank_2_channel_serve_2(channels):
     link = Link(48, 360e3, rx=4, cols=16)
     rows = np.concatenate([plane_waves(link, [1e-7])[0], plane_waves(link, [4e-7])[0, :, ::-1]])
-    h = np.einsum("rl,lpn->rpn", gaussian(np.random.default_rng(0), 4, 2), rows)
+    h = np.einsum("rl,lpn->rpn", channels.gaussian(np.random.default_rng(0), 4, 2), rows)
     precoder = precoding.svd(Decoder(link).decode(Encoder(link, layers=4).encode(h[None], 0)), normalisation="total")
     assert precoder.rank == 2
     assert_within_power(precoder)
@@ -169,7 +161,7 @@ def test_a_bad_fit_never_gets_a_good_figure(mishap, noise_var, options):
 
 @pytest.mark.parametrize("older", ["random timing and phase", "another channel"])
 @pytest.mark.parametrize("snr_db", [0, 10, 30])
-def test_an_unhelpful_window_is_no_worse_than_its_newest_snapshot(older, snr_db):
+def test_an_unhelpful_window_is_no_worse_than_its_newest_snapshot(channels, older, snr_db):
     rng, losses = np.random.default_rng(0), []
     for ue in UES:
         h = traced(ue, steps=8)
@@ -179,17 +171,17 @@ def test_an_unhelpful_window_is_no_worse_than_its_newest_snapshot(older, snr_db)
         else:
             cycles = np.outer(rng.uniform(-150e-9, 150e-9, 8), LINK.frequencies_hz) + rng.random((8, 1))
             h = h * np.exp(2j * np.pi * cycles)[:, None, None]
-        window = noisy(h, snr_db, rng)
+        window = channels.noisy(h, snr_db, rng)
         whole, newest = (send(part, truth=h[-1], target_nmse_db=-40)[1] for part in (window, window[-1:]))
         losses.append(whole - max(newest, -40))
     assert max(losses) < SLACK_DB
 
 
-def test_tracking_a_radio_whose_chains_jump_in_phase_costs_little_more_than_not_tracking():
+def test_tracking_a_radio_whose_chains_jump_in_phase_costs_little_more_than_not_tracking(channels):
     link, rng = Link(30, 625e3, rx=3, cols=2), np.random.default_rng(0)
     cycles = np.outer(rng.uniform(-100e-9, 100e-9, 64), link.frequencies_hz) + rng.random((64, 1))
     jumps = rng.choice([1, -1], (64, 3, 1, 1))
-    h = noisy(traced(0, link) * jumps * np.exp(2j * np.pi * cycles)[:, None, None], 40, rng)
+    h = channels.noisy(traced(0, link) * jumps * np.exp(2j * np.pi * cycles)[:, None, None], 40, rng)
     plain, tracked = (
         sum(encoder.encode(snapshot[None], 0).bits for snapshot in h)
         for encoder in (Encoder(link), Encoder(link, track=True))
