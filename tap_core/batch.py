@@ -21,6 +21,7 @@ from tap_core.errors import TapError
 from tap_core.link import Link
 from tap_core.simd.threads import share, worker_count
 from tap_core.workers.blas import one_blas_thread
+from tap_core.workers.interrupts import plain_interrupts
 from tap_core.workers.line import Parcel
 from tap_core.workers.portable import Portable
 from tap_core.workers.spread import Task, spread
@@ -152,7 +153,7 @@ class Batch:
                 rest.extend([chunk.start + place for place in self._feed_back_many(source, noise, into, chunk)])
 
         chunks = [*_shrinking_chunks(into.bits.size, self._threads)]
-        with one_blas_thread():
+        with plain_interrupts(), one_blas_thread():
             share(work, iter(chunks), min(self._threads, len(chunks)))
         return rest
 

@@ -57,18 +57,15 @@ class Crew:
                 answers.append(worker.receive())
             except EOFError:
                 self.can_start &= worker.has_answered
-                self._dismiss(worker)
+                self._bells.unregister(bell)
+                self._workers.pop(bell).end()
                 answers += [(chunk, []) for chunk in worker.chunks]
         return answers
 
     def dismiss(self) -> None:
-        for worker in [*self._workers.values()]:
-            self._dismiss(worker)
-
-    def _dismiss(self, worker: Worker) -> None:
-        self._bells.unregister(worker)
-        del self._workers[worker.fileno()]
-        worker.end()
+        workers, self._workers, self._bells = self._workers, {}, select.poll()
+        for worker in workers.values():
+            worker.end()
 
     def _start_afresh(self) -> None:
         """In a forked child. The workers are its parent's, and would not see that end while it held their lines."""

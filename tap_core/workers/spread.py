@@ -18,6 +18,7 @@ from tap_core.simd.threads import share, worker_count
 from tap_core.workers.allocator import keep_large_blocks
 from tap_core.workers.blas import one_blas_thread
 from tap_core.workers.crew import CREW
+from tap_core.workers.interrupts import plain_interrupts
 from tap_core.workers.line import IN_FLIGHT, ROOM_BYTES, Parcel
 from tap_core.workers.process import Chunk, Step
 
@@ -55,7 +56,7 @@ def spread(task: Task, workers: int | None) -> None:
     others = min(_process_count(workers), task.places) - 1 if can_move else 0
     threads = min(worker_count(workers), task.places)
     keep_large_blocks()
-    with one_blas_thread():
+    with plain_interrupts(), one_blas_thread():
         if others < 1 or not CREW.lock.acquire(blocking=False):
             _on_threads(task, threads)
             return

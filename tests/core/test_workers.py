@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from importlib.resources import files
 from multiprocessing import get_context
 
@@ -158,6 +159,20 @@ def test_tracking_survives_a_worker_that_stalls_and_then_dies():
     for step, mishap in enumerate([worker.resume, worker.suspend, worker.kill, worker.is_running]):
         mishap()
         assert_same(*(batch.feed_back(SEQUENCES[:, step : step + 1], 0) for batch in (alone, aided)))
+
+
+def test_tracking_goes_on_after_an_interrupt_at_any_moment():
+    batch, before = Batch(LINK, workers=1, track=True), signal.signal(signal.SIGALRM, signal.default_int_handler)
+    batch.feed_back(SEQUENCES[:, :1], 0)
+    try:
+        for delay_s in np.linspace(1e-3, 4e-3, 40):
+            with suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, delay_s)
+                for _ in range(100):
+                    batch.feed_back(SEQUENCES[:, :1], 0)
+            assert set(batch.feed_back(SEQUENCES[:, :1], 0).status) == {"ok"}
+    finally:
+        signal.signal(signal.SIGALRM, before)
 
 
 UNGUARDED_SCRIPT = """
