@@ -123,8 +123,8 @@ class _Search:
             if starts_tracking and not job.target:
                 return best
             if best.verdict.loss <= job.target:
-                bits = 8 * len(best.coded.payload)
-                job = job._replace(options=replace(job.options, max_bits=max(bits, LEAST_BITS)))
+                bits = max(8 * len(best.coded.payload), LEAST_BITS)
+                job = job._replace(options=replace(job.options, max_bits=min(bits, budget or bits)))
         size = (job.options.max_bits or 1000) + 300
         most = max(
             min(self._effort.layer_rounds // (1 if budget else _FEWER_FOR_A_TARGET), _WORK // size), _LEAST_ROUNDS

@@ -16,10 +16,11 @@ from tap_core.encoding.options import LEAST_BITS
 from tap_core.encoding.rank import best_rank
 from tap_core.encoding.rays import code_nothing, fit_within_budget, noise_of
 from tap_core.encoding.window import code_window
+from tap_core.rays.noise import HINT_RANGE
 from tap_core.simd.power import mean_power
 
-_USUAL_LOSS = 0.02
-"""Stands for the target where there is only a budget."""
+_USUAL_LOSS, _FINE_LOSS = 0.02, 0.002
+"""These stand for the target where there is only a budget: the second, if that is too large to leave mild noise in."""
 _HARMLESS_NOISE = 0.1
 """Noise under this share of the target is not worth removing first."""
 _MILD_NOISE, _ENTRIES_A_BIT = 0.03, 8
@@ -36,7 +37,7 @@ def code_layers(job: Job, window: Complex, newest: Snapshot, ahead: float) -> Co
     h, noise, unknown = _clean_channel(job, window, newest, ahead)
     if not (power := mean_power(h)):  # Nothing stands out from the noise, but the BS must send on some beam.
         h, power, unknown = np.concatenate([newest.h] * job.times), newest.power, 1.0
-        job = job._replace(options=replace(job.options, max_bits=LEAST_BITS))
+        job = job._replace(options=replace(job.options, max_bits=min(job.options.max_bits or LEAST_BITS, LEAST_BITS)))
     h = side_by_side(h * np.float32(power**-0.5), job.times)
     job = job._replace(target=job.target and max(job.target - unknown, 0.1 * job.target))
     if job.options.chooses_rank:
@@ -58,9 +59,11 @@ def _clean_channel(job: Job, window: Complex, newest: Snapshot, ahead: float) ->
 
     That is negative where white noise stays in: the best beams of each subcarrier gather some, which is no real loss.
     """
-    now, loss = not (ahead or job.options.horizon), job.target or _USUAL_LOSS
-    if now and (noise := _mild_noise(job, newest)) is not None:
-        layers, (rx, ports, _) = 1 if job.options.chooses_rank else job.options.layers or 1, newest.h.shape
+    now = not (ahead or job.options.horizon)
+    coarse = (job.options.max_bits or math.inf) * _ENTRIES_A_BIT <= newest.h[0].size
+    loss = job.target or (_FINE_LOSS if now and not coarse else _USUAL_LOSS)
+    if now and coarse and not job.target and (noise := _mild_noise(job, newest)):
+        layers, (rx, ports, _) = job.options.layers or 1, newest.h.shape
         return newest.h, noise, -noise * layers / rx * (1 - layers / ports)
     noise = noise_of(job, newest) if now else 1.0
     if noise <= _HARMLESS_NOISE * loss and not coloured_noise(job._replace(target=loss), window, newest):
@@ -71,10 +74,12 @@ def _clean_channel(job: Job, window: Complex, newest: Snapshot, ahead: float) ->
     return rebuilt(plain, coded), coded.noise, (coded.error + coded.unsure) / max(1 - coded.noise, 1e-9)
 
 
-def _mild_noise(job: Job, newest: Snapshot) -> float | None:
-    """The share of noise, if it is white, and the budget alone ends the report long before it could follow that."""
-    link, budget = job.link, job.options.max_bits or math.inf
-    if job.target or newest.noise is not None or link.calibration or budget * _ENTRIES_A_BIT > newest.h[0].size:
-        return None
-    found = fit_within_budget(job, newest)
-    return found.noise if found.noise <= _MILD_NOISE and not found.doubts_noise else None
+def _mild_noise(job: Job, newest: Snapshot) -> float:
+    """The share of noise if it is small, white beyond doubt, and not far above what the caller said; otherwise 0.
+
+    A floor that is hardly there may lie under an estimator's noise, and a rank must not be chosen on a quick look.
+    """
+    if newest.noise is not None or job.link.calibration or job.options.chooses_rank:
+        return 0.0
+    found, most = fit_within_budget(job, newest), min(_MILD_NOISE, HINT_RANGE * job.noise_hint or 1.0)
+    return found.noise if _HARMLESS_NOISE * _USUAL_LOSS < found.noise <= most and not found.doubts_noise else 0.0

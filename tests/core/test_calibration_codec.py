@@ -221,3 +221,9 @@ def test_a_batch_gives_what_its_encoders_would(channels, radio, noise_var, optio
         assert (result.bits[ue], result.status[ue]) == (report.bits, "ok")
         assert result.nmse_db[ue] == report.nmse_db
         np.testing.assert_array_equal(result.h_hat[ue], rebuilt)
+
+
+@pytest.mark.parametrize("layers", [1, "auto"])
+def test_the_beam_for_noise_alone_keeps_the_smallest_budget(layers):
+    noise = np.random.default_rng(0).normal(size=(1, *PLAIN.shape, 2)) @ [1, 1j]
+    assert Encoder(RADIO.link, layers=layers, max_bits=32).encode(noise).bits <= 32

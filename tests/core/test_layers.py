@@ -121,3 +121,25 @@ def test_tracking_fast_beams_costs_no_more_than_not_tracking(channels, layers):
     tracker, plain = Encoder(LINK, layers=layers, track=True), Encoder(LINK, layers=layers)
     sizes = [[encoder.encode(h[None]).bits for encoder in (tracker, plain)] for h in channels.traced(LINK, 2, 20, 30)]
     assert np.divide(*np.sum(sizes, axis=0)) < 1.05
+
+
+def test_tracking_fast_beams_under_a_budget_beats_not_tracking(channels):
+    link, lost = Link(52, 180e3, rx=4, pols=2, rows=2, cols=8), np.zeros(2)
+    for ue in (1, 2, 5, 8):
+        for way, track in enumerate((True, False)):
+            encoder, decoder = Encoder(link, layers=1, max_bits=64, track=track), Decoder(link)
+            snapshots = channels.traced(link, ue, 10, 30)
+            lost[way] += sum(lost_share(h, decoder.decode(encoder.encode(h[None], 0))) for h in snapshots)
+    assert lost[0] < lost[1]
+
+
+@pytest.mark.parametrize("snr_db", [16, 25])
+@pytest.mark.parametrize(("layers", "budget"), [(1, 96), (2, 208), (2, 400)])
+def test_mild_noise_neither_spoils_a_budgets_beams_nor_flatters_them(channels, snr_db, layers, budget):
+    encoder, lost = Encoder(LINK, layers=layers, max_bits=budget), np.zeros(2)
+    for ue in UES:
+        h = channels.traced(LINK, ue)
+        noisy, clean = encoder.encode(channels.noisy(h, snr_db)), encoder.encode(h, 0)
+        lost += (shares := [lost_share(h[0], Decoder(LINK).decode(report)) for report in (noisy, clean)])
+        assert 0.6 * shares[0] < 10 ** (noisy.nmse_db / 10) < 1.2 * shares[0] + 10 ** (-snr_db / 10)
+    assert lost[0] < 1.15 * lost[1]
