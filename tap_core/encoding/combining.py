@@ -53,7 +53,7 @@ class Beams:
         """
         wanted = _matched(rows, self.tiles, self.width, False)
         for _ in range(_MOST_POWER_STEPS if target else 0):
-            if np.vdot(wanted, wanted).real >= (1 - target / 3) * self.gains.sum():
+            if _row_power(wanted).sum() >= (1 - target / 3) * self.gains.sum():
                 break
             wanted = _matched(wanted, self.tiles, self.width, False)
         lengths = _row_power(rows)

@@ -13,6 +13,7 @@ from tap_core.encoding import tiles
 from tap_core.encoding.combining import Beams
 from tap_core.encoding.tiles import EXACT, LANES, ROUGH
 from tap_core.link import Link
+from tap_core.precoding.eigenbeams import eigenbeams
 from tap_core.simd.jit import kernel
 from tap_core.simd.lanes import WIDTH, real_product, store, total
 
@@ -21,6 +22,8 @@ _SUBBAND_HZ, _WIDEST_SUBBAND = 720e3, 4
 """5G's narrowest subband is four resource blocks. On finer grids, SGCS is taken on each subcarrier."""
 _SPARE_ROWS = 2
 """A subband's best beams are sought among this many more of each subcarrier's than there are layers."""
+_FINEST_LOSS = 1e-5
+"""Below it, single precision would blur the loss."""
 
 Eigenrows = tuple[Floats, Floats, Floats]
 """As tiles: some rows' eigenbeams [tile, layer, port], their gains, and their products with what they should match."""
@@ -53,7 +56,15 @@ class Judge:
 
     def verdict(self, rows: Complex) -> Verdict:
         figures, by_tone, by_subband = _judged(rows, self.beams.tiles, self.ideal, self._most)
-        return Verdict(*figures, rows, by_tone, by_subband)
+        verdict = Verdict(*figures, rows, by_tone, by_subband)
+        return verdict if verdict.loss > _FINEST_LOSS else verdict._replace(loss=self._exact_loss(rows))
+
+    def _exact_loss(self, rows: Complex) -> float:
+        h, layers, times = self.beams.h, self.beams.layers, len(self._most)
+        beams = eigenbeams(rows[None], 1, layers).beams[0].transpose(2, 1, 0).astype(complex)
+        gathered = (np.abs(h.transpose(2, 0, 1) @ beams) ** 2).reshape(times, -1).sum(axis=1)
+        most = eigenbeams(h[None], 1, layers).gains[0].T.reshape(times, -1).sum(axis=1)
+        return max(1 - float((gathered / most).min()), 0.0)
 
     def received(self, verdict: Verdict) -> Complex:
         """[subcarrier, layer, rx]: the conjugate of what each beam brings the UE, under some orthonormal combiner."""
