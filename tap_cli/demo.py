@@ -12,11 +12,10 @@ from tap_services.processes import running_link
 def main(argv: list[str]) -> int:
     settings = DemoSettings.from_command_line("demo", argv)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the services are stopped too
-    print("Compiling the kernels once for all processes: a few minutes the first time, then cached.", file=sys.stderr)
-    # In a process of its own, which takes the compiler's memory with it when it ends, and any traceback of a Ctrl-C.
-    warm = subprocess.run([sys.executable, "-m", "tap_services.warm"], capture_output=True, text=True, check=False)
+    # In a process of its own, which takes the compiler's memory with it when it ends. Ctrl-C reaches only this one.
+    warm = subprocess.run([sys.executable, "-m", "tap_services.warm"], start_new_session=True, check=False)
     if warm.returncode:
-        raise ChildProcessError(f"compiling the kernels ended with status {warm.returncode}\n{warm.stderr}".strip())
+        raise ChildProcessError(f"compiling the kernels ended with status {warm.returncode}")
     with running_link() as (ue, bs):
         print(f"The UE is at {ue.address} and the BS at {bs.address}.", file=sys.stderr)
         run(settings, ue.address, bs.address, None if settings.live else settings.reports)

@@ -42,8 +42,8 @@ class Encoder:
     finder: where the first delays come from, "pursuit" or "delaynet". Either way they are refined and topped up.
     method: "rays"; "taps" for delays with transform-coded amplitudes only; or "paper" for the TAP paper's own,
         with `max_taps` taps (20) of `amplitude_bits` bits (8).
-    max_doppler: the largest Doppler shift, in turns a snapshot interval. A fractional `ahead` meets no target unless
-        this is ½ or less, since faster paths look like slow ones.
+    max_doppler: the largest Doppler shift, in turns a snapshot interval. Faster paths than ½ look like slow ones,
+        so a fractional `ahead` meets no target unless this is ½ or less, and a horizon none if it is more.
     """
 
     def __init__(

@@ -7,6 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from tap_core import Link
+from tap_services import Window
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -22,6 +25,14 @@ def test_the_python_example(services, capsys):
     (code,) = blocks("python")
     exec(code.replace("127.0.0.1:7101", services[0].address).replace("127.0.0.1:7102", services[1].address), {})
     assert capsys.readouterr().out.endswith("(2, 32, 273) 1\n")
+
+
+def test_the_calibration_example(client, survey, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    client.encode([Window(h[None], str(ue)) for ue, h in enumerate(survey)], cell="north")
+    exec(*blocks("py"), {"client": client})
+    assert Link.load("north.link") == client.link
+    assert client.link.calibration
 
 
 def test_the_curl_example(need, services, tmp_path):

@@ -10,6 +10,7 @@ import pytest
 from scipy.io import loadmat, savemat
 
 from tap_core import Decoder, Encoder, Link, precoding, quality
+from tap_core.link import Calibration
 from tap_services.emulator.channels import Channels
 
 CLIENTS = Path(__file__).parents[2] / "clients"
@@ -131,6 +132,19 @@ def test_matlab_has_panels_a_horizon_and_the_ues_rank(octave, window):
     assert np.array_equal(out["rows"][:, 0].transpose(1, 2, 0), taps.at(1.5).rebuild())
     assert tuple(out["sinrDb"].flat) == tuple(out["again"].flat) == taps.sinr_db
     assert out["layers"] == len(taps.sinr_db)
+
+
+def test_the_matlab_page(octave, tmp_path):
+    first, second = re.findall(r"```matlab\n(.*?)```", (CLIENTS.parent / "docs/matlab.md").read_text(), re.DOTALL)
+    code = (first + second).replace("addpath clients/matlab", "").replace("'rx', 2", "'rx', 2, 'ue', ue, 'bs', bs")
+    link = Link(52, 360e3, rx=2, pols=2, rows=4, cols=2)
+    channels = Channels("umi", link, 3, 0)
+    seen = np.stack([channels.channel(ue, 0) for ue in range(3)]).transpose(3, 0, 1, 2)
+    link.replace(calibration=Calibration([0.0], np.zeros(16), np.ones((16, 1)))).save(tmp_path / "cell.link")
+    _, out = octave(
+        f"{code} bits = report.bits", H=seen[:, :1], survey=seen, carrier={"NStartGrid": 0, "NSizeGrid": 52}
+    )
+    assert (out["bits"] <= 300, out["Hhat"].shape, out["W"].shape[1:]) == (True, (52, 1, 2, 16), (16, 13))
 
 
 def test_the_matlab_example(octave):
