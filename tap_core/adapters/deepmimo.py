@@ -48,5 +48,10 @@ def feed_back(dataset: Any, *, noise_var: ArrayLike | None = 0, link: Link | Non
         return one_time(channel)
     results = [one_time(h) for h in np.moveaxis(channel, -1, 0)]
     errors = {(*ue, time): cause for time, result in enumerate(results) for ue, cause in result.errors.items()}
-    arrays = zip(*(result[:-1] for result in results), strict=True)
-    return Feedback._make([*(np.stack(over_time, axis=-1) for over_time in arrays), errors])
+    # Time comes last in `h_hat`, and right after the UE in the other arrays.
+    arrays: dict[str, Any] = {
+        name: np.stack([getattr(result, name) for result in results], axis=-1 if name == "h_hat" else 1)
+        for name, first in results[0]._asdict().items()
+        if isinstance(first, np.ndarray)
+    }
+    return Feedback(**arrays, errors=errors)

@@ -42,6 +42,16 @@ def test_each_time_gets_a_report(track):
     assert quality.nmse_db(made.channel, result.h_hat, axis=(1, 2, 3)).max() < -19.7
 
 
+def test_each_field_has_a_time_axis_and_a_failure_names_its_time():
+    made = dataset(np.arange(32))
+    made.channel = np.stack([made.channel] * 2, axis=-1)
+    made.channel[1, ..., 1] = np.nan
+    result = feed_back(made, layers="auto", max_bits=64)
+    assert (list(result.errors), result.status[1, 1]) == ([(1, 1)], "failed")
+    assert result.layers.shape == result.sinr_db.shape[:2] == (USERS, 2)
+    assert feed_back(made).sinr_db is None
+
+
 def test_the_link_has_deepmimos_delays_and_panel():
     made = dataset(np.arange(0, 256, 2), paths=1)
     link, h = link_of(made), np.asarray(made.channel[0])
