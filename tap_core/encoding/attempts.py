@@ -28,12 +28,13 @@ _EXTRA_ROUNDS = 10
 _WORK, _LEAST_ROUNDS = 4000, 3
 """Large reports get fewer starts and rounds, which bounds the time without a clock."""
 _FEWER_FOR_A_TARGET = 3
-"""Without a budget, there are this many times fewer."""
+"""Without a budget, the effort's rounds are divided by this."""
 _ENTRIES_A_BIT = 16
 """Each bit of a budget adds about as much to a round's time as this many entries of the channel."""
-ALLOWANCE, _ENTRIES_AN_ATTEMPT, _ENTRIES_A_BYTE = 4e7, 3e4, 5
-"""What a whole search may take, in entries, is about 0.6 s. An attempt takes the channel's, the second, and the
-third for each byte of its report and each antenna. Only the largest links run out."""
+ALLOWANCE = 4e7
+"""The work of one search, in entries of a channel: about 0.6 s. An unmet target may overdraw it by half."""
+_ENTRIES_AN_ATTEMPT, _ENTRIES_A_BYTE = 3e4, 5
+"""What an attempt takes beyond its channel's entries: a fixed part, and one for each antenna and byte of its report."""
 _STRIDE, _UPDATE_STRIDE = 1.2, 1.4
 """In Newton steps."""
 _OTHER_STRIDES = (0.8, 1.8, 0.6, 1.4)
@@ -126,9 +127,8 @@ class _Search:
                 bits = max(8 * len(best.coded.payload), LEAST_BITS)
                 job = job._replace(options=replace(job.options, max_bits=min(bits, budget or bits)))
         size = (job.options.max_bits or 1000) + 300
-        most = max(
-            min(self._effort.layer_rounds // (1 if budget else _FEWER_FOR_A_TARGET), _WORK // size), _LEAST_ROUNDS
-        )
+        most = self._effort.layer_rounds // (1 if budget else _FEWER_FOR_A_TARGET)
+        most = max(min(most, _WORK // size), _LEAST_ROUNDS)
         for start in islice(beams.starts(), self._effort.layer_starts if size < _WORK / 4 else 1):
             if best and self._spent_out:
                 break

@@ -77,7 +77,7 @@ class Beams:
 
 
 @inline
-def evening(power: float) -> float:
+def evening(power: float | np.float32) -> float:
     """The factor on a subcarrier's power that lies halfway between two aims.
 
     Received power weighs subcarriers by their gain, and SGCS weighs them alike.

@@ -142,7 +142,7 @@ def _find_rotation(first: Floats, second: Floats, tolerance: float, work: Floats
     for lane in range(WIDTH):
         a, b, real, imag = float(first[lane]), float(second[lane]), work[0, lane], work[0, WIDTH + lane]
         floor = tolerance * a * max(b, math.sqrt(tolerance) * a)
-        unsettled += (np.float64(real) ** 2 + np.float64(imag) ** 2 > floor) | (b > a)
+        unsettled += int((np.float64(real) ** 2 + np.float64(imag) ** 2 > floor) | (b > a))
     for lane in range(WIDTH if unsettled else 0):
         product = complex(np.float64(work[0, lane]), np.float64(work[0, WIDTH + lane]))
         upper, lower, _ = jacobi_rotation(np.float64(first[lane]), np.float64(second[lane]), product)
