@@ -17,6 +17,7 @@ from tap_core.link import Calibration
 from tap_core.paths import Paths, PathSet
 from tap_lab.baselines.csinet import Budget
 from tap_lab.evaluation import channels, sweep
+from tap_lab.evaluation.report import plots
 from tap_lab.evaluation.scope import QUICK
 
 LINK = Link(72, 1e6, rx=2, pols=2, cols=4)
@@ -72,6 +73,13 @@ def whole(data, cluster, tmp_path_factory):
     folder = tmp_path_factory.mktemp("whole")
     assert run(folder, "--data", data, "--scheduler", cluster.scheduler.address) == 0
     return folder
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    """For tests that read only tables: drawing takes most of a small run's time."""
+    for kind in "curves", "histograms":
+        monkeypatch.setattr(plots, kind, lambda *_: [])
 
 
 def run(output, *arguments):
@@ -271,7 +279,7 @@ class Scaled:
 """
 
 
-def test_a_users_codec_is_measured_afresh_beside_ours(data, cluster, tmp_path):
+def test_a_users_codec_is_measured_afresh_beside_ours(data, cluster, tmp_path, no_plots):
     (tmp_path / "mine.py").write_text(CODEC)
     codecs = ["--codec", f"{tmp_path / 'mine.py'}:Scaled", "step=0,0.4"]
     codecs += ["--codec", "tap_lab.baselines.codebooks:Type1", "layers=2"]
@@ -287,7 +295,7 @@ def test_a_users_codec_is_measured_afresh_beside_ours(data, cluster, tmp_path):
     assert list(rows[rows.method == "Type1 (yours)"].sgcs) == list(ours.sgcs)
 
 
-def test_a_local_run_gives_the_clusters_rows(whole, data, tmp_path):
+def test_a_local_run_gives_the_clusters_rows(whole, data, tmp_path, no_plots):
     chosen = ["--experiments", "precoding", "--methods", "omp", "csinet"]
     assert run(tmp_path, "--data", data, "--workers", 1, *chosen) == 0
     results = [file for file in (tmp_path / "jobs").glob("*/*.json") if "training" not in file.parent.name]
@@ -296,7 +304,7 @@ def test_a_local_run_gives_the_clusters_rows(whole, data, tmp_path):
         assert file.read_bytes() == (whole / file.relative_to(tmp_path)).read_bytes()
 
 
-def test_a_second_run_does_only_what_is_missing(data, cluster, tmp_path):
+def test_a_second_run_does_only_what_is_missing(data, cluster, tmp_path, no_plots):
     arguments = ["--data", data, "--scheduler", cluster.scheduler.address, "--experiments", "physics"]
     run(tmp_path, *arguments)
     before = (tmp_path / "rows.csv").read_bytes()
@@ -330,7 +338,8 @@ def test_a_users_file_is_evaluated_and_its_name_stays_text(cluster, tmp_path):
     assert "these channels have 1" in reasons["TAP tracking"].iloc[0]
 
 
-def test_a_csinet_file_is_scored_as_its_field_scores_it(cluster, tmp_path):
+def test_a_csinet_file_is_scored_as_its_field_scores_it(cluster, tmp_path, monkeypatch, no_plots):
+    monkeypatch.setattr(evaluate, "QUICK", replace(TINY, budgets=(128,), taps=(2,)))
     link, paths = Link(np.arange(257), 20e6 / 256, cols=32), path_set(3, 4)
     late = np.exp(-2j * np.pi * 1.4e-6 * link.frequencies_hz)
     h = np.array([paths.cfr(link, ue)[0, 0] * late for ue in range(4)])
@@ -348,7 +357,7 @@ def test_a_csinet_file_is_scored_as_its_field_scores_it(cluster, tmp_path):
     assert "A row for your table" in Page(tmp_path / "report.html").texts
 
 
-def test_a_calibrated_link_serves_the_rivals_too(cluster, tmp_path):
+def test_a_calibrated_link_serves_the_rivals_too(cluster, tmp_path, no_plots):
     phases, paths = np.exp(9j * np.random.default_rng(0).random((LINK.ports, 1))), path_set(9, 4)
     LINK.replace(calibration=Calibration([0.0], np.zeros(LINK.ports), phases)).save(tmp_path / "cell.link")
     h = np.array([paths.cfr(LINK, ue)[0] for ue in range(4)])

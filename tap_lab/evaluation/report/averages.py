@@ -94,7 +94,8 @@ def operating_points(rows: pd.DataFrame) -> pd.DataFrame:
 def frontier(points: pd.DataFrame, cost: str, gain: "pd.Series[float]", by: Sequence[str]) -> pd.DataFrame:
     """The points of each group that gain more than every cheaper one."""
     ordered = points.assign(gain=gain).sort_values([cost, "gain"], ascending=[True, False])
-    best_before = ordered.groupby(list(by)).gain.transform(lambda gains: gains.cummax().shift(fill_value=-np.inf))
+    groups = [ordered[key] for key in by]
+    best_before = ordered.gain.groupby(groups).cummax().groupby(groups).shift(fill_value=-np.inf)
     return points[(ordered.gain > best_before).loc[points.index]]
 
 

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter
 
 from tap_lab.evaluation.report.names import label
 from tap_lab.evaluation.report.parts import Panel
@@ -35,7 +35,8 @@ STYLE: dict[Any, Any] = {
     "axes.grid": True,
     "grid.color": "#e6e6e6",
     "axes.axisbelow": True,
-    "figure.constrained_layout.use": True,
+    # Fixed margins: fitting them to each panel takes as long as drawing it.
+    **{f"figure.subplot.{side}": at for side, at in {"left": 0.19, "right": 0.95, "bottom": 0.15, "top": 0.91}.items()},
     "legend.frameon": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "tap-csi",
@@ -112,7 +113,7 @@ def _draw_curves(points: pd.DataFrame, x: str, y: str, axes: Axes) -> None:
     if x in LOGARITHMIC:
         axes.set_xscale("log", base=10 if points[x].max() > 100 * points[x].min() else 2)
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
-        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.minorticks_off()
 
 
 def _draw_histograms(rows: pd.DataFrame, axes: Axes) -> None:
@@ -126,6 +127,8 @@ def _draw_histograms(rows: pd.DataFrame, axes: Axes) -> None:
 def _draw_heatmap(table: pd.DataFrame, axes: Axes) -> None:
     values = table.iloc[:, 1:].to_numpy(float)
     image = axes.imshow(values - values.min(axis=0), cmap="Oranges", vmin=0, vmax=6, aspect="auto")
+    assert isinstance(axes.figure, Figure)
+    axes.figure.set_layout_engine("constrained")
     axes.figure.colorbar(image, label="Loss to the column's best (dB)")
     axes.set_xticks(range(values.shape[1]), table.columns[1:], rotation=30)
     axes.set_yticks(range(len(table)), table.iloc[:, 0])
@@ -157,7 +160,7 @@ def one_by_one(panels: list[Panel]) -> tuple[list[Figure], list[Swatch]]:
 
 
 def in_a_row(panels: list[Panel]) -> Figure:
-    figure = Figure(figsize=(PANEL_INCHES[0] * len(panels) + 2.6, PANEL_INCHES[1] + 0.7))
+    figure = Figure(figsize=(PANEL_INCHES[0] * len(panels) + 2.6, PANEL_INCHES[1] + 0.7), layout="constrained")
     for place, panel in enumerate(panels, 1):
         panel.draw(figure.add_subplot(1, len(panels), place, title=panel.title))
     figure.legend(handles=_labelled_lines([figure]), loc="outside right center")
