@@ -31,8 +31,12 @@ NOISE = 10 ** ((-174 + 70 + 9 - 41) / 10)  # Over 10 MHz with a noise figure of 
 AGEING = 0.06  # 1 − J₀²(2π·f_D·τ): the share of a channel that has changed after 5 ms, at 3 km/h and 4 GHz.
 MCS_TABLE = {"mcs_table_index": 2, "mcs_category": 1}  # The downlink's, up to 256-QAM.
 SCHEMES = {
-    "TAP": [{"max_bits": bits} for bits in (64, 112, 168, 240)],
-    "eType II": [{"codec": EnhancedType2, "combination": combination} for combination in (1, 3, 4, 7)],
+    "TAP": [{"max_bits": bits} for bits in (48, 88, 160, 232)],
+    # Its best settings in `tap-csi study`. Each has a precoder for four blocks, and R = 2 halves the delays.
+    "eType II": [
+        {"codec": EnhancedType2, "combination": combination, "subband": 4 * r, "r": r}
+        for combination, r in ((2, 2), (4, 2), (4, 1), (7, 1))
+    ],
 }
 
 sionna.phy.config.seed = 1

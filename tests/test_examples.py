@@ -76,7 +76,7 @@ def test_sionna_system_runs_and_its_sinr_is_that_of_our_own_rzf(tmp_path, monkey
     monkeypatch.setattr(sys, "argv", ["example", "1", "2"])
     names = runpy.run_path(str(ROOT / "examples/sionna_system.py"))
     for curve in names["curves"].values():
-        assert list(curve[:, 0]) == pytest.approx([62, 112, 168, 240], rel=0.15)
+        assert list(curve[:, 0]) == pytest.approx([50, 90, 162, 232], rel=0.15)
         assert curve[:, 1].min() > 0
     h, served = names["h"][0, :, :, 0, :, 0], torch.arange(8) < 3
     channels, group = h[:, 0].permute(2, 0, 1), h[:3].numpy()
