@@ -21,8 +21,8 @@ from tap_lab.baselines.transformer.network import Network, sgcs
 
 BATCH, STEPS_PER_CHECK = 128, 500
 RATE, WEIGHT_DECAY = 3e-3, 0.05
-LEAST_GAIN, PATIENCE, HALVINGS = 3e-4, 2, 5
-"""The rate is halved when so many checks have not added so much SGCS. After so many halvings, the curve is flat."""
+LEAST_GAIN, HALVINGS = 3e-4, 4
+"""The rate is halved when a check has not added so much SGCS. After so many halvings, the curve is flat."""
 _CHUNK = 128
 
 
@@ -96,8 +96,7 @@ class Training:
         payloads = torch.arange(len(self._held_out)) % len(self.network.payloads)
         rebuilt = self.network.decode(self.network.encode(self._held_out, payloads), payloads)
         score = float(sgcs(self._held_out, rebuilt).mean())
-        at_this_rate = [point["held_out_sgcs"] for point in self.curve if point["halvings"] == halvings]
-        stalled = len(at_this_rate) >= PATIENCE and score < at_this_rate[-PATIENCE] + LEAST_GAIN
+        stalled = bool(self.curve) and score < self.curve[-1]["held_out_sgcs"] + LEAST_GAIN
         progress = {"step": step, "cpu_s": time.process_time() - began, "halvings": halvings + stalled}
         self.curve.append(progress | {"held_out_sgcs": score})
         with replacing(self._file) as file:

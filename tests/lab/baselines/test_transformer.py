@@ -35,7 +35,7 @@ def test_centring_is_undone_up_to_each_subbands_phase(windows):
 
 
 def test_it_trains_until_flat_and_the_codec_gives_what_the_curve_says(windows, begin, monkeypatch):
-    for name, value in {"LEAST_GAIN": 0.03, "PATIENCE": 1, "HALVINGS": 2}.items():
+    for name, value in {"LEAST_GAIN": 0.03, "HALVINGS": 2}.items():
         monkeypatch.setattr(training, name, value)
     run = begin()
     run.run()
