@@ -54,7 +54,7 @@ class Experts(nn.Module):
     def fit(self, examples: Tensor) -> None:
         """Classes share a profile of power over beams and delays. Each example also counts in its mirror images."""
         classes = self._cluster(
-            torch.cat([_powers(mirrored(c, way)) for way in (0, 1) for c in examples.split(_CHUNK)])
+            torch.cat([_powers(mirrored(c, way)) for way in (0, 1) for c in torch.split(examples, _CHUNK)])
         )
         for expert in range(len(self.means)):
             own, images = (examples[side == expert] for side in classes.chunk(2))
@@ -74,7 +74,7 @@ class Experts(nn.Module):
         count, mean = len(self.profiles), powers.mean(0)
         self.profiles = mean + 0.1 * powers[torch.randint(len(powers), (count,))]
         for _ in range(CLUSTERING_ROUNDS):
-            classes = torch.cat([self._misfits(chunk).argmin(1) for chunk in powers.split(_CHUNK)])
+            classes = torch.cat([self._misfits(chunk).argmin(1) for chunk in torch.split(powers, _CHUNK)])
             sums = mean.repeat(count, 1).index_add_(0, classes, powers)
             self.profiles = sums / (1 + classes.bincount(minlength=count)[:, None])
         return classes
@@ -93,14 +93,14 @@ class Experts(nn.Module):
 
     def synthesise(self, values: Tensor, experts: Tensor) -> Tensor:
         """[batch, subband and port]"""
-        components = torch.view_as_complex((values * self.spreads[experts]).unflatten(1, (-1, 2)))
+        components = torch.view_as_complex((values * self.spreads[experts]).view(len(values), -1, 2))
         return self.means[experts] + _products(components, self.bases, experts)
 
 
 def _products(rows: Tensor, matrices: Tensor, experts: Tensor) -> Tensor:
     """Each row times its expert's matrix, without a copy of that matrix for each row."""
     order, (used, counts) = experts.argsort(), experts.unique(return_counts=True)  # type: ignore[no-untyped-call]
-    groups = rows.resolve_conj()[order].split(counts.tolist())  # type: ignore[no-untyped-call]
+    groups = torch.split(rows.resolve_conj()[order], counts.tolist())
     return torch.cat([group @ matrices[expert] for group, expert in zip(groups, used.tolist(), strict=True)])[
         order.argsort()
     ]

@@ -109,4 +109,4 @@ class Network(nn.Module):
         return torch.as_tensor(self.decoder(self._synthesised(levels, code.experts), code.experts, payloads))
 
     def _synthesised(self, levels: Tensor, experts: Tensor) -> Tensor:
-        return self.experts.synthesise(levels, experts).unflatten(1, self.shape)
+        return self.experts.synthesise(levels, experts).view(-1, *self.shape)
