@@ -42,7 +42,7 @@ _SMOOTH_SHARE = 0.7
 _BARE = 4
 """Where rays took more than this factor out of a bin, what they left may be their own misfit."""
 DOMINANT = 4
-"""A hump can be noise only under a path that peaks this many times higher."""
+"""Unless it begins early, a hump can be noise only under a path that peaks this many times higher."""
 _PRECURSOR, _GAP_LEAKAGE = 0.1, 3
 """A hump begins early if it has this share of its height there, plus this many times the share of missing tones."""
 _FLAT_QUANTILES = 0.15, 0.6
