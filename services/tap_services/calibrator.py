@@ -10,10 +10,9 @@ import numpy as np
 from tap_core import Link, TapError, Taps
 from tap_core.arrays import Complex
 from tap_core.calibration import learn
+from tap_core.calibration.sample import MAX_UES
 from tap_services import wire
 from tap_services.v1 import bs_pb2
-
-_MAX_UES = 256
 
 
 class Calibrator:
@@ -33,7 +32,7 @@ class Calibrator:
                 "the BS holds no whole channel on this link in this simulation and cell: "
                 "send a few dozen named UEs' reports first, without layers, or give channels"
             )
-        count = min(_MAX_UES, max(most_bytes // (8 * link.rx * link.ports * link.subcarriers), 1))
+        count = min(MAX_UES, max(most_bytes // (8 * link.rx * link.ports * link.subcarriers), 1))
         del usable[count:]
         return await self._learn(link, lambda: np.stack([taps.rebuild() for taps in usable]))
 
