@@ -24,6 +24,7 @@ Method = Literal["rays", "taps", "paper"]
 DEFAULT_TARGET_DB = -20.0
 DEEPEST_TARGET_DB = -90.0
 LEAST_BITS = 32
+_LONGEST_OPENING_BITS = 64
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,8 @@ class Options:
                 f"{self.layers} layers need as many antennas at each end, but the link has rx={link.rx} and "
                 f"{link.ports} ports: ask for at most {min(link.rx, link.ports)}"
             )
+        if self.max_bits and self.max_bits < _LONGEST_OPENING_BITS and self._opens_at_length(link):
+            raise TapError(f"with these options an empty report can take {_LONGEST_OPENING_BITS} bits: raise max_bits")
         if self.method != "paper" and self.amplitude_bits:
             raise TapError('amplitude_bits is for method="paper"; otherwise set target_nmse_db or max_bits')
         if self.method != "rays" and self.track:
@@ -103,6 +106,10 @@ class Options:
             name: int(value) for name, value in vars(self).items() if isinstance(value, np.integer)
         }
         return replace(self, **plain)
+
+    def _opens_at_length(self, link: Link) -> bool:
+        """Whether the fields that every report carries can exceed `LEAST_BITS`."""
+        return bool((self.horizon and (self.layers or link.calibration)) or (self.chooses_rank and self.track))
 
 
 def longest_horizon(link: Link) -> int:

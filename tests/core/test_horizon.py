@@ -66,6 +66,17 @@ def test_a_lost_report_is_still_noticed():
         decoder.decode(reports[2])
 
 
+@pytest.mark.parametrize(
+    ("options", "least"),
+    [({"layers": 2, "horizon": 3}, 64), ({"layers": "auto", "track": True}, 64), ({"layers": "auto"}, 32)],
+    ids=str,
+)
+def test_the_least_budget_holds_what_every_report_carries(options, least):
+    with pytest.raises(TapError, match="max_bits"):
+        Encoder(LINK, max_bits=least - 1, **options)
+    assert Encoder(LINK, max_bits=least, **options).encode(WINDOW, 0).bits <= least
+
+
 def test_the_pieces_of_a_key_can_be_asked_for_each_time_too():
     encoder, decoder = Encoder(LINK, horizon=2, track=True, max_bits=32), Decoder(LINK)
     reports = [encoder.encode(waves(now + np.arange(PAST)), 0) for now in range(8)]

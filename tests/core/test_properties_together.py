@@ -42,7 +42,7 @@ def random_radio(rng, link):
 def random_options(rng, link):
     choices = [
         (0.6, "target_nmse_db", int(rng.choice([-10, -15, -25]))),
-        (0.35, "max_bits", int(2 ** rng.uniform(5, 11))),
+        (0.35, "max_bits", max(64, int(2 ** rng.uniform(5, 11)))),
         (0.15, "max_taps", int(rng.choice([1, 4, 20]))),
         (0.35, "layers", [1, link.rx, "auto"][rng.integers(3)]),
         (0.3, "horizon", int(rng.integers(1, 3))),
