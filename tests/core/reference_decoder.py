@@ -66,7 +66,7 @@ def level_of(w):
     if w == 0:
         return 0
     e = w.bit_length() - 1
-    m = int64(w * 256) >> e
+    m = w << (8 - e) if e < 8 else w >> (e - 8)
     return 4 * e + (m >= 305) + (m >= 363) + (m >= 431)
 
 
