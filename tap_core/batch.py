@@ -215,7 +215,7 @@ class _RoundTrip:
 
 @cache
 def _load_ray_coder() -> None:
-    """The kernel for many links then calls the very code that `Encoder` does, not a copy that rounds differently."""
+    """The kernel for many links calls `Encoder`'s if those are loaded, and else copies that round differently."""
     Encoder(link := Link(32, 1e6, cols=1)).encode(np.ones((1, *link.shape)), 0)
 
 

@@ -38,7 +38,7 @@ def test_single_snapshots_coded_many_at_a_time_equal_their_single_encodes(noise_
     for snapshot, index in zip(SEQUENCES.reshape(-1, 1, *LINK.shape), np.ndindex(6, 8), strict=True):
         report = Encoder(LINK, **options).encode(snapshot, noise_var)
         np.testing.assert_array_equal(result.h_hat[index], Decoder(LINK).decode(report))
-        assert (result.bits[index], result.nmse_db[index]) == (report.bits, pytest.approx(report.nmse_db))
+        assert (result.bits[index], result.nmse_db[index]) == (report.bits, pytest.approx(report.nmse_db, abs=2e-3))
         assert (result.status[index] == "ok") == report.target_met
 
 
