@@ -16,7 +16,7 @@ from tap_core import Link
 from tap_core.link import Calibration
 from tap_core.paths import Paths, PathSet
 from tap_lab.baselines.csinet import Budget
-from tap_lab.evaluation import channels, sweep
+from tap_lab.evaluation import channels, cost, sweep
 from tap_lab.evaluation.report import plots
 from tap_lab.evaluation.scope import QUICK
 
@@ -47,6 +47,7 @@ def path_set(seed, ues):
 def small_scope():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(evaluate, "QUICK", TINY)
+        patch.setattr(cost, "TIMED_UES", 1)
         patch.setitem(channels.PROFILES, "nr", LINK)
         yield
 

@@ -36,7 +36,7 @@ STYLE: dict[Any, Any] = {
     "grid.color": "#e6e6e6",
     "axes.axisbelow": True,
     # Fixed margins: fitting them to each panel takes as long as drawing it.
-    **{f"figure.subplot.{side}": at for side, at in {"left": 0.19, "right": 0.95, "bottom": 0.15, "top": 0.91}.items()},
+    **{f"figure.subplot.{side}": at for side, at in {"left": 0.23, "right": 0.95, "bottom": 0.15, "top": 0.91}.items()},
     "legend.frameon": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "tap-csi",
