@@ -18,7 +18,7 @@ import scipy.fft
 
 from tap_core.arrays import Complex, Floats, Ints
 from tap_core.link import Link
-from tap_core.simd.jit import kernel
+from tap_core.simd.jit import allocating, kernel
 
 BEAMS, PAST_BEAMS = 12, 6
 MAX_PAST = 7
@@ -105,7 +105,7 @@ def _fold(window: Complex, scrambling: Complex) -> Complex:
     return beams
 
 
-@kernel
+@allocating
 def _fold_snapshot(snapshot: Complex, scrambling: Complex, beams: Complex) -> None:
     for beam in range(len(beams)):
         for antenna in range(beam, len(snapshot), BEAMS):
@@ -188,7 +188,7 @@ def _statistics(profiles: Complex, kept: Ints, peak: float, centring: Complex, r
     return statistics
 
 
-@kernel
+@allocating
 def _whiten(covariance: Floats, responses: Floats, whitened: Floats) -> None:
     """whitened = C⁻¹·responses, where C·Cᵀ is the loaded covariance. C, its diagonal inverted, overwrites it."""
     loading = LOADING * np.trace(covariance) + FLOOR

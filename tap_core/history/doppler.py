@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 
 from tap_core.arrays import Complex, Floats
-from tap_core.simd.jit import inline, inner, kernel
+from tap_core.simd.jit import allocating, inline, inner, kernel
 
 LOADING = 1e-5
 """A model's noise must be at least this share of its signal, or its inverse is lost to rounding."""
@@ -139,7 +139,7 @@ def _solve(spectra: Floats, noises: Floats, waves: Floats, crosses: Floats) -> t
     return weights, missed
 
 
-@kernel
+@allocating
 def _model(spectra: Floats, noises: Floats, waves: Floats, parts: Floats, lags: Floats, model: Floats) -> None:
     """Q·C·Qᴴ, by way of the spectra's even and odd `parts`, and of their sums with the waves at each lag."""
     for shift in range(spectra.shape[1]):
@@ -156,7 +156,7 @@ def _model(spectra: Floats, noises: Floats, waves: Floats, parts: Floats, lags: 
                 model[row, col, each] = cosines[each] + sign * sines[each] + diagonal * noises[each]
 
 
-@kernel
+@allocating
 def _quadratic_forms(matrix: Floats, waves: Floats, diagonals: Floats, forms: Floats) -> None:
     """The even and odd parts of (Q·a)ᵀ·M·(Q·a), from the sums along M's diagonals and across them."""
     diagonals[:] = 0

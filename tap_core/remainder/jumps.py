@@ -26,7 +26,7 @@ from tap_core.format.jumps import (
 )
 from tap_core.link import Link
 from tap_core.remainder.basis import delay_spectrum, powers_of
-from tap_core.simd.jit import inline, inner, kernel
+from tap_core.simd.jit import allocating, inline, inner, kernel
 
 _SEARCHED_ANTENNAS = 8
 _NEWTON_STEPS = 3
@@ -152,7 +152,7 @@ def _has_empty_group(groups: int, streams: int, ports: int) -> bool:
     )
 
 
-@kernel
+@allocating
 def _unrounded(products: Complex, energies: Floats, groups: int) -> tuple[Complex, Floats]:
     """Each member's jump, by alternating least squares, and the energy that it moves."""
     streams, ports = energies.shape
@@ -184,7 +184,7 @@ def _unrounded(products: Complex, energies: Floats, groups: int) -> tuple[Comple
     return jumps, weights
 
 
-@kernel
+@allocating
 def _common(jumps: Complex, weights: Floats) -> complex:
     """The part that the link takes over: the middle gain, and the mean phase or, where phases scatter, the first."""
     total, size = 0j, 0.0

@@ -11,7 +11,7 @@ from tap_core.arrays import Complex, Floats, Ints
 from tap_core.format.distortion import MAX_SEAMS, SEAM_TURNS, Seams
 from tap_core.link import Link
 from tap_core.remainder.basis import delay_spectrum, powers_of
-from tap_core.simd.jit import kernel
+from tap_core.simd.jit import allocating, kernel
 
 _WATCHED_ENTRIES = 2048
 """Every snapshot is looked at, so only a few of its antennas are."""
@@ -51,7 +51,7 @@ def kinked(snapshots: Complex, places: Ints, powers: Floats) -> NDArray[np.bool_
     return np.array([len(kinks_of(snapshots[link], places, powers[link])) > 0 for link in range(len(snapshots))])
 
 
-@kernel
+@allocating
 def _kinks(real: Floats, imag: Floats, places: Ints) -> Floats:
     tones, total = len(real), complex(_total(real), _total(imag))
     if abs(total) < 1e-9:
@@ -78,7 +78,7 @@ def _kinks(real: Floats, imag: Floats, places: Ints) -> Floats:
     return real if count else real[:0]
 
 
-@kernel
+@allocating
 def _total(values: Floats) -> float:
     total = np.float32(0)
     for place in range(len(values)):

@@ -33,6 +33,11 @@ def inner(function: Function) -> Function:
     return cast(Function, _compile(function, **INNER))
 
 
+def allocating(function: Function) -> Function:
+    """Like `inner`, for one that makes arrays."""
+    return cast(Function, _compile(function, **INNER | {"_nrt": True}))
+
+
 def inline(function: Function) -> Function:
     """Like `inner`, for a few lines that must melt into their caller's loop."""
     return cast(Function, _compile(function, **INNER, forceinline=True))
