@@ -39,7 +39,8 @@ def likeliest_spectra(covariances: Complex, noises: Floats, iterations: int, sta
     """
     count, samples = len(covariances), _mirrored(covariances)
     shifts = _SHIFTS * (1 + (count > _SHORT_WINDOW)) if start is None else start.shape[1]
-    waves, found = _waves(count, shifts), [np.zeros((2, shifts, 0))]
+    waves = _waves(count, shifts)
+    found: list[Floats] = [np.zeros((2, shifts, 0))]
     firsts = range(0, len(noises) - _CHUNK // 2, _CHUNK) or range(len(noises) > 0)
     for first in firsts:
         chunk = np.s_[..., first : first + _CHUNK if first < firsts[-1] else None]

@@ -15,7 +15,7 @@ _SAMPLED_ANTENNAS = 16
 
 def recent(link: Link, window: Complex, power: float, noise: float) -> Complex:
     """The newest snapshots as [time, antenna, subcarrier], in line with the last, which has this power and noise."""
-    history = window[-LONGEST_HISTORY:].reshape(-1, window[0].size // link.subcarriers, link.subcarriers)
+    history: Complex = window[-LONGEST_HISTORY:].reshape(-1, window[0].size // link.subcarriers, link.subcarriers)
     antennas = history.shape[1]
     sample = history[:, :: antennas // _SAMPLED_ANTENNAS | 1].copy() if antennas > 2 * _SAMPLED_ANTENNAS else history
     by_tone, count = covariances(sample, power**-0.5, 1), 1

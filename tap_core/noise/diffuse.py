@@ -5,7 +5,7 @@ import scipy.fft
 import scipy.linalg
 import scipy.ndimage
 
-from tap_core.arrays import Complex
+from tap_core.arrays import Complex, Floats
 from tap_core.link import Link
 from tap_core.noise.floor import STRONG, Floor
 from tap_core.noise.over_delay import place_index
@@ -38,7 +38,7 @@ def diffuse_part(link: Link, residual: Complex, floor: Floor, weights: Weights) 
     noise = floor.noise[nearest] / weights.tones.mean()
     ridges = noise / np.maximum(floor.profile[nearest] - noise, noise / 4) * (_TAPS_A_BIN * bins / link.subcarriers)
 
-    def matched(rows: Complex) -> Complex:
+    def matched(rows: Complex | Floats) -> Complex:
         """Aᴴ·rows / tones, on the whole lattice."""
         spread = np.zeros((*rows.shape[:-1], points), complex)
         spread[..., places] = rows * (1 / link.subcarriers)
