@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tap_core.arrays import Complex
 from tap_core.decoder import Decoder
 from tap_core.encoder import Encoder
 from tap_core.format.chain import Chain
@@ -21,27 +22,46 @@ _FORMAT_1_REPORT = bytes.fromhex("a9dbd733a0aefae0")
 
 
 def warm_up(encoder: bool = True) -> None:
-    """The first call on a machine compiles for minutes. With `encoder=False`, only what a BS needs is loaded."""
+    """The first call on a machine compiles for a minute or two. With `encoder=False`, only a BS's part is loaded."""
+    if encoder:
+        warm_up_rays()
+        _warm_up_windows_and_taps()
+        warm_up_layers_and_delaynet()
     Decoder(_LINK, report_format=1).decode(_FORMAT_1_REPORT)
     decoder = Decoder(_LINK)
     for payload in _extended_reports():
         decoder.decode(payload)
-    if not encoder:
-        return
-    rng = np.random.default_rng(0)
-    window = rng.standard_normal((2, *_LINK.shape, 2), np.float32).view(np.complex64)[..., 0]
+
+
+def warm_up_rays() -> None:
+    Encoder(_LINK).encode(np.ones((1, *_LINK.shape), np.complex64), noise_var=0)
+
+
+def _warm_up_windows_and_taps() -> None:
+    window = _noise(snapshots=8)
     Encoder(_LINK).encode(np.zeros_like(window))
     Encoder(_LINK, method="taps").encode(window, noise_var=0.1, ahead=1)
     Encoder(_LINK, target_nmse_db=-40).encode(window + 2, noise_var=1)
-    Encoder(_LINK, method="paper").encode(window)
     two_paths = window[..., :2] @ np.exp(np.outer([0.3j, 1j], _LINK.indices))
     Encoder(_LINK, method="taps").encode(two_paths, noise_var=0)
-    tracker = Encoder(_LINK, layers=2, track=True, max_bits=64)
-    for _ in range(2):
-        tracker.encode(window, noise_var=0)
     tracker = Encoder(_LINK, track=True)
     for _ in range(2):
         tracker.encode(window, noise_var=0)
+
+
+def warm_up_layers_and_delaynet() -> None:
+    window = _noise(snapshots=2)
+    for writeable in (True, False):  # Numba compiles apart for read-only arrays, such as a message's bytes
+        window.flags.writeable = writeable
+        Encoder(_LINK, method="paper").encode(window)
+    tracker = Encoder(_LINK, layers=2, track=True, max_bits=64)
+    for _ in range(2):
+        tracker.encode(window, noise_var=0)
+
+
+def _noise(snapshots: int) -> Complex:
+    parts = np.random.default_rng(0).standard_normal((snapshots, *_LINK.shape, 2), np.float32)
+    return parts.view(np.complex64)[..., 0]
 
 
 def _extended_reports() -> tuple[bytes, bytes]:

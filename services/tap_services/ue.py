@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import grpc
 import numpy as np
 
-from tap_core import Encoder, Link, Report, TapError
+from tap_core import Encoder, Link, Report, TapError, warm_up
 from tap_core.arrays import Complex
 from tap_core.encoding.inputs import MAX_WINDOW
 from tap_core.link import whole_number
@@ -21,7 +21,6 @@ from tap_services.service import Service, state_size
 from tap_services.settings import UeSettings
 from tap_services.store import Key, Store
 from tap_services.v1 import bs_pb2, bs_pb2_grpc, types_pb2, ue_pb2
-from tap_services.warm import warm_up_ue
 
 _NEARLY_ALL = 0.75
 _LIMITS = "target_nmse_db", "max_bits", "max_taps"
@@ -71,7 +70,7 @@ class UeService(Service):
         )
 
     def warm_up(self) -> None:
-        warm_up_ue()
+        warm_up()
 
     def methods(self) -> dict[str, Callable[..., Any]]:
         return {"Encode": self.encode, "EncodeStream": self.stream, "ReleaseEncoders": self.release}

@@ -50,6 +50,7 @@ def code_many(
         space.packed_intake,
         parser,
         request.packed(),
+        request.polishes,
         rows,
         np.where(usable, powers, 0),
         -1.0 * is_estimated,

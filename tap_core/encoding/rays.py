@@ -141,13 +141,14 @@ def request_for(job: Job, may_give_up: bool = False) -> Request:
 def _run(space: Workspace, request: Request, job: Job, snapshot: Snapshot) -> Outcome:
     h, power, noise, noise_at_paths = snapshot
     levels = power, -1.0 if noise is None else noise, noise_at_paths, job.noise_hint
-    to_fit = space.tools, space.packed_intake, request.packed(), job.proposals, frozen_rows(h), *levels
+    extras = True if request.kind == UPDATE or job.link.panels > 1 else None
+    to_fit = space.tools, space.packed_intake, request.packed(), job.proposals, frozen_rows(h), *levels, extras
     if fit_snapshot.overloads:  # type: ignore[attr-defined]
         fit = Outcome._make(fit_snapshot(*to_fit))
     else:
-        with compiling_alongside(report_fit, space.tools, 0.0, 0.0, 0):
+        with compiling_alongside(report_fit, space.tools, 0.0, 0.0, request.polishes):
             fit = Outcome._make(fit_snapshot(*to_fit))
     if request.stage != REPORT:
         return fit
-    report = report_fit(space.tools, fit.step, fit.error, request.search.polishes)
+    report = report_fit(space.tools, fit.step, fit.error, request.polishes)
     return Outcome._make((*report, fit.doubts_noise))

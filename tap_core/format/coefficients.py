@@ -13,7 +13,7 @@ from tap_core.arrays import Complex, Ints
 from tap_core.errors import TapError
 from tap_core.format.coder import ONE, Coder, class_of, number, weighted_bit
 from tap_core.format.extension_contexts import VALUE_BY_PLACE, VALUE_BY_SIZE, VALUE_BY_TWIN
-from tap_core.simd.jit import inline, inner, refusing
+from tap_core.simd.jit import in_place, inline, inner
 
 MAX_INDEX = (1 << 20) - 1
 UNIT = 64
@@ -57,7 +57,7 @@ def value_of(index: int, state: int) -> int:
     return 2 * index - (state & 1) if index else 0
 
 
-@refusing
+@in_place
 def code_coefficients(coder: Coder, model: Model, values: Ints, sides: Ints, rank: int, expected: Ints) -> None:
     """`sides` [row] are 1 for taps before the first. Each entry's guessed size goes into `expected`."""
     height, width, _ = values.shape

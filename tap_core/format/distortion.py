@@ -14,7 +14,7 @@ from tap_core.format.coder import Coder, class_of, decide, number, signed, unifo
 from tap_core.format.contexts import ABSENT
 from tap_core.format.extension_contexts import SEAMS, SKEW
 from tap_core.link import Link
-from tap_core.simd.jit import inline, refusing
+from tap_core.simd.jit import in_place, inline
 
 MAX_SEAMS = 15
 SEAM_TURNS = 1024
@@ -54,7 +54,7 @@ def code_seams(coder: Coder, link: Link, seams: Seams) -> Seams:
     )
 
 
-@refusing
+@in_place
 def _code_seams(coder: Coder, seams: Ints, count: int, tones: int) -> int:
     count, tone, quarter = number(coder, count, (SEAMS, 0), ABSENT, ABSENT), 0, SEAM_TURNS // 4
     for seam in range(count):
@@ -77,7 +77,7 @@ def code_skews(coder: Coder, link: Link, streams: int, given: Skews | None) -> S
     return skews
 
 
-@refusing
+@in_place
 def _code_skews(coder: Coder, skews: Ints) -> None:
     if len(skews) > 1 and decide(coder, _any(skews), 0, (SKEW, 0), ABSENT, ABSENT):
         total = 0

@@ -11,7 +11,7 @@ from tap_core.format.jumps import NO_JUMPS, Jumps, code_jumps
 from tap_core.format.remainder import Anchor, Remainder, code_remainder
 from tap_core.format.syntax import COUNTER_PERIOD, TAP_UPDATE_CHANCE, UPDATE_BYTES
 from tap_core.link import Link
-from tap_core.simd.jit import refusing
+from tap_core.simd.jit import in_place
 
 ALONE, BESIDE_RAYS, RAY_UPDATE, TAP_UPDATE = range(4)
 """Where an extension stands: in a plain report or a key, without or with rays; or in an update."""
@@ -60,7 +60,7 @@ def code_extension(
     return Extension(seams, skews, jumps, remainder), expected
 
 
-@refusing
+@in_place
 def _code_parts(coder: Coder, priors: Ints, place: int, parts: tuple[bool, bool, bool]) -> tuple[bool, bool, bool]:
     for row in range(ROWS):
         for column in range(COLUMNS):
@@ -74,7 +74,7 @@ def _code_parts(coder: Coder, priors: Ints, place: int, parts: tuple[bool, bool,
     return remainder, seams, decide(coder, parts[2], 3 + remainder, by_place, ABSENT, ABSENT)
 
 
-@refusing
+@in_place
 def open_tap_update(coder: Coder, writing: bool, counter: int, holds_rays: bool) -> int:
     """It opens as an update of rays does, and is marked only where it could be one. Gives the counter."""
     start(coder, writing)

@@ -15,7 +15,7 @@ from tap_core.errors import TapError
 from tap_core.format.coder import Coder, class_floor, class_of, number, signed, uniform
 from tap_core.format.contexts import ABSENT
 from tap_core.format.extension_contexts import JUMP_BY_MEAN, JUMP_MODE, JUMP_SIZE, PRECISION, SHIFT
-from tap_core.simd.jit import inline, inner, kernel, refusing
+from tap_core.simd.jit import in_place, inline, inner, kernel
 
 LINK, STREAMS, PORTS, PAIRS = GROUPS = range(4)
 STILL, SLIGHT, QUARTERS, FREE = range(4)
@@ -91,7 +91,7 @@ def code_jumps(coder: Coder, streams: int, ports: int, last: Jumps, of_rays: boo
     return Jumps(precision, shift, modes, values)
 
 
-@refusing
+@in_place
 def _code_jumps(
     coder: Coder,
     precision: int,

@@ -11,7 +11,7 @@ from tap_core.format.layout import fill_weights, on_each_panel
 from tap_core.format.scene import CIRCLE, UPDATE, Scene, clear, correct, unwrapped
 from tap_core.format.syntax import code_scene
 from tap_core.link.steering import sum_rays
-from tap_core.simd.jit import inner, kernel, refusing
+from tap_core.simd.jit import in_place, inner, kernel
 from tap_core.simd.records import Items
 
 LOUDEST = 1e37
@@ -33,13 +33,13 @@ def write_scene(coder: Coder, config: Config, habits: Items[Habits], scenes: Ite
     code_scene(coder, config, habits[0], scenes[0], True)
 
 
-@refusing
+@in_place
 def end(coder: Coder) -> int:
     """Gives the payload's length, which may be more than a writer's `coder.data` could hold."""
     return finish(coder)
 
 
-@refusing
+@in_place
 def read_scene(
     states: Items[CoderState],
     data: Ints,

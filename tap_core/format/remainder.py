@@ -20,7 +20,7 @@ from tap_core.format.extension_contexts import GAP_BY_LAST, GAP_BY_LATTICE, GAP_
 from tap_core.format.lattices import MAX_POINTS
 from tap_core.format.scene import CIRCLE
 from tap_core.link import Link
-from tap_core.simd.jit import inline, kernel, refusing
+from tap_core.simd.jit import in_place, inline, kernel
 
 MAX_FINENESS, MAX_UPDATE_FINENESS = 15, 1
 MAX_FREE_TAPS = 256
@@ -144,7 +144,7 @@ def code_remainder(
     return Remainder(fineness, first, offsets, bool(beams), form, step, values), expected
 
 
-@refusing
+@in_place
 def _code_head(
     coder: Coder, head: tuple[int, int, int, int], span: int, antennas: tuple[int, int, int], update: int
 ) -> tuple[int, int, int, int]:
@@ -161,7 +161,7 @@ def _code_head(
     return taps, fineness, beams, LOW_RANK if turned else FLAT
 
 
-@refusing
+@in_place
 def _code_delays(coder: Coder, first: int, offsets: Ints, start: int, points: int, fineness: int, update: int) -> int:
     """Fills in `offsets`, and gives the first tap's point."""
     finer = 2 * max(fineness - 1, 0)
@@ -196,7 +196,7 @@ def _bins(gap: int, fineness: int) -> int:
     return min(class_of(gap << 1 >> fineness), 6)
 
 
-@refusing
+@in_place
 def _code_step(coder: Coder, index: int, points: int, follows: bool, last: int) -> int:
     octave = index // points
     if follows:

@@ -13,7 +13,7 @@ from tap_core.format.lattices import MAX_POINTS, phase_points
 from tap_core.format.places import FIRST_TAP, code_delay, gap_place
 from tap_core.format.scene import polar
 from tap_core.format.syntax import code_size
-from tap_core.simd.jit import inline, inner, refusing
+from tap_core.simd.jit import in_place, inline, inner
 
 _FINENESSES = 16
 _MAX_COARSENESS = 63
@@ -30,7 +30,7 @@ def read(coder: Coder, config: Config, branches: int) -> tuple[Ints, Complex]:
     return delays, amplitudes.reshape(taps, branches // config.pols, -1)
 
 
-@refusing
+@in_place
 def _read_head(coder: Coder, span: int) -> tuple[int, float, int]:
     taps = 1 + number(coder, 0, (REMAINDER_HEAD, 0), ABSENT, ABSENT)
     fineness = uniform(coder, 0, _FINENESSES)
@@ -39,7 +39,7 @@ def _read_head(coder: Coder, span: int) -> tuple[int, float, int]:
     return taps, code_size(coder, 1.0, _STEP_POINTS), fineness
 
 
-@refusing
+@in_place
 def _read_taps(
     coder: Coder, span: int, fineness: int, step: float, delays: Ints, magnitudes: Ints, beams: Complex
 ) -> None:

@@ -42,7 +42,7 @@ from tap_core.format.scene import (
 )
 from tap_core.format.sinr import code_sinr
 from tap_core.format.versions import EXTENSIONS, HORIZONS, LAYER_SINR
-from tap_core.simd.jit import inner
+from tap_core.simd.jit import inner, stage
 from tap_core.simd.lanes import load_reals, store
 
 MAX_LAYERS = 4
@@ -120,7 +120,7 @@ def code_scene(coder: Coder, config: Config, habits: Habits, scene: Scene, writi
     scene.extended = decide(coder, scene.extended != 0, 1 + (scene.ray_count > 0), (FLAGS, 0), ABSENT, ABSENT)
 
 
-@inner
+@stage
 def _code_additions(coder: Coder, config: Config, habits: Habits, scene: Scene) -> None:
     """New rays, tap by tap: on the old taps, and then on new taps in order of delay."""
     step, update = scene.step + scene.step_change, scene.kind == UPDATE

@@ -8,7 +8,7 @@ from tap_core.format.payload import read_scene, taps_of
 from tap_core.format.rebuild import rebuild_tiles
 from tap_core.format.scene import PLAIN, Scene
 from tap_core.rays.encode import fit_snapshot, report_fit
-from tap_core.rays.request import Packed, Search
+from tap_core.rays.request import Outcome, Packed
 from tap_core.simd.jit import kernel
 from tap_core.simd.records import Items
 
@@ -19,6 +19,7 @@ def encode_and_decode(
     intake: Packed,
     parser: tuple[Items[Habits], Items[Scene]],
     request: Packed,
+    polishes: int | None,
     snapshots: Complex,
     powers: Floats,
     noises: Floats,
@@ -31,17 +32,17 @@ def encode_and_decode(
 
     Links whose power is 0 are skipped. `grid` holds the subcarriers' frequencies and the period.
     """
-    configs, _, states, data = tools[-4:]
+    _, _, configs, _, states, data = tools
     (habits, scenes), (frequencies, period), proposals = parser, grid, np.zeros(0)
     for index in np.flatnonzero(powers):
         h, power, noise, hint = snapshots[index], powers[index], noises[index], hints[index]
-        fit = fit_snapshot(tools, intake, request, proposals, h, power, noise, 0.0, hint)
-        outcome = report_fit(tools, fit[6], fit[2], Search(*request[0]).polishes)
+        fit = Outcome(*fit_snapshot(tools, intake, request, proposals, h, power, noise, 0.0, hint, True))
+        outcome = report_fit(tools, fit.step, fit.error, polishes)
         for field, value in enumerate(np.array(outcome)):
             outcomes[index, field] = value
-        outcomes[index, -1] = fit[8]
-        if outcome[0]:
-            read_scene(states, data[: outcome[0]], configs, habits, scenes, PLAIN, 0, True)
+        outcomes[index, -1], length = fit.doubts_noise, outcome[0]
+        if length:
+            read_scene(states, data[:length], configs, habits, scenes, PLAIN, 0, True)
             delays, amplitudes = taps_of(configs, scenes)
             tiles = rebuild_tiles(frequencies, delays * period, amplitudes)
             for stream, port in np.ndindex(tiles.shape[:2]):

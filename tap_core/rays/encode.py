@@ -1,6 +1,7 @@
 """One snapshot in, one report of rays out, in two calls that hold no GIL: the fit, and its report."""
 
 import math
+from typing import Literal
 
 from tap_core.arrays import Complex, Floats
 from tap_core.delays.spectrum import fill_spectrum
@@ -16,10 +17,10 @@ from tap_core.rays.fitting import fit_error, fit_rays, fit_to_the_noise, polish,
 from tap_core.rays.goal import Goal, absorbed_by, aim_of, parameter_count
 from tap_core.rays.noise import doubts_noise, is_vague, settle_noise, trusts_floor
 from tap_core.rays.panels import loosen, settle_layout
-from tap_core.rays.rate_control import search_step
+from tap_core.rays.rate_control import optimise_near, search_step
 from tap_core.rays.request import FIT, GAVE_UP, NOISE, Packed, Request, Search
 from tap_core.rays.scratch import Scratch
-from tap_core.simd.jit import inner, kernel
+from tap_core.simd.jit import in_place, inner, stage
 
 _PRICE_FACTORS = (1.0, 1.3, 1.0, 0.8, 1.6, 1.1, 1.0, 1.3)
 """Polishes prune at these in turn, so that each ends in another fit."""
@@ -33,7 +34,7 @@ _NOISE_TOLERANCE = 0.04
 """The noise's standard deviation, as a share of the target, above which all antennas are measured."""
 
 
-@kernel
+@in_place
 def fit_snapshot(
     tools: Packed,
     packed_intake: Packed,
@@ -44,12 +45,14 @@ def fit_snapshot(
     noise: float,
     noise_at_paths: float,
     hint: float,
+    extras: Literal[True] | None,
 ) -> tuple[int, int, float, float, float, float, float, bool, bool]:
     """Fit rays to h [antenna, subcarrier]. Gives an `Outcome`'s fields, which are quicker to return bare.
 
     `power` is mean|h|², and the noises are shares of it; `noise` is negative if it is to be estimated, and
     `hint` is then what the caller takes it for, or 0.
     An UPDATE starts from `scratch.memory`, and becomes a KEY if that no longer describes the channel.
+    Without `extras`, Numba leaves out updates and panels, which shortens the first run.
     """
     geometries, tables, configs, scratches, _, _ = tools
     view, config, scratch = View(geometries[0], *tables), configs[0], scratches[0]
@@ -60,7 +63,7 @@ def fit_snapshot(
     _set_goal(goal, request)
     goal.noise, goal.gain_noise = noise, noise_at_paths / h.size
     fit.tap_count = fit.ray_count = fit.layout.count = 0
-    if geometry.panels > 1:
+    if extras is not None and geometry.panels > 1:
         loosen(geometry, config, fit)
 
     tolerance = _NOISE_TOLERANCE * goal.target if noise else math.inf
@@ -74,7 +77,9 @@ def fit_snapshot(
         return 0, 0, 1.0, goal.noise, 0.0, 0.0, 1.0, False, False
 
     norm /= math.sqrt(geometry.times)  # From here on it scales a report's gains, which are those of one time.
-    residual = refit_memory(view, config, scratch, norm) if kind == UPDATE else -1.0
+    residual = -1.0
+    if extras is not None and kind == UPDATE:
+        residual = refit_memory(view, config, scratch, norm)
     if residual < 0:
         clear(scratch.base, PLAIN if kind == PLAIN else KEY, request.layers, geometry.gains)
         scratch.base.horizon = request.horizon
@@ -85,7 +90,7 @@ def fit_snapshot(
     if goal.rdoq_steps and goal.max_bits <= _LARGEST_SPARING:
         fresh = min(_SPARE * goal.max_bits, _MOST_SPARE_BITS)
         goal.max_bits += int(_SPARE_IN_UPDATES * goal.max_bits if scratch.base.kind == UPDATE else fresh)
-    if geometry.panels > 1:
+    if extras is not None and geometry.panels > 1:
         residual = settle_layout(view, config, scratch, proposals, residual)
     if noise < 0 and trusts_floor(scratch.profile, hint) and is_vague(goal):
         step, residual = fit_to_the_noise(view, scratch, proposals, residual, stage != FIT)
@@ -100,20 +105,23 @@ def fit_snapshot(
     return 0, taps, residual, goal.noise, goal.noise_std, 0.0, step, error > aim_of(goal), doubts
 
 
-@kernel
+@in_place
 def report_fit(
-    tools: Packed, step: float, residual: float, polishes: int
+    tools: Packed, step: float, residual: float, polishes: int | None
 ) -> tuple[int, int, float, float, float, float, float, bool]:
     """Write the report of the fit that gave this step and residual. Gives an `Outcome`'s fields but the last.
 
-    Afterwards `scratch.memory` is what the BS makes of the report.
+    Afterwards `scratch.memory` is what the BS makes of the report. For `polishes`, see `Request.polishes`.
     """
     geometries, tables, configs, scratches, states, data = tools
     view, config, scratch, coder = View(geometries[0], *tables), configs[0], scratches[0], Coder(states[0], data)
     geometry, goal, fit = view.geometry, scratch.goal, scratch.fit
     if goal.gave_up:
         return 0, GAVE_UP, 1 - goal.noise, goal.noise, goal.noise_std, 0.0, 1.0, True
-    _search(view, config, scratch, coder, step, residual, polishes)
+    if polishes is None:
+        _search(view, config, scratch, coder, step, residual)
+    else:
+        _search_variations(view, config, scratch, coder, step, residual, polishes)
     if goal.length:
         code_scene(coder, config, scratch.habits, scratch.chosen, True)
         finish(coder)
@@ -136,17 +144,26 @@ def _set_goal(goal: Goal, request: Request) -> None:
     goal.error, goal.scale_margin, goal.step = 1.0, 0.0, 1.0
 
 
-@inner
+@stage
 def _search(
+    view: View, config: Config, scratch: Scratch, coder: Coder, step: float, residual: float
+) -> tuple[bool, float, float]:
+    if scratch.base.kind != UPDATE:
+        choose_rotations(view.geometry, scratch.fit, step, scratch.axes, scratch.base)
+    return search_step(view, config, scratch, coder, step, fit_error(view.geometry, scratch, residual))
+
+
+@stage
+def _search_variations(
     view: View, config: Config, scratch: Scratch, coder: Coder, step: float, residual: float, polishes: int
 ) -> None:
     """Search the fit's step, and then that of whatever variations of it the effort and the budget call for."""
     geometry, goal, fit = view.geometry, scratch.goal, scratch.fit
     work, polished, rival = 0.0, 0, math.inf
     while True:
-        if scratch.base.kind != UPDATE:
-            choose_rotations(geometry, fit, step, scratch.axes, scratch.base)
-        improved, plain = search_step(view, config, scratch, coder, step, fit_error(geometry, scratch, residual), rival)
+        improved, plain, near = _search(view, config, scratch, coder, step, residual)
+        if near and goal.rdoq_steps and plain <= rival:
+            improved |= optimise_near(view, config, scratch, coder, near)
         empty = not goal.length or (goal.out_of_bits and scratch.chosen.ray_count == 0)
         work += fit.ray_count * (fit.tap_count + 40) * (fit.ray_count + 40) * geometry.blocks / 4
         if fit.ray_count > 1 and (empty or (goal.out_of_bits and improved and fit.ray_count <= 16)):

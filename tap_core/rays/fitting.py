@@ -14,7 +14,7 @@ from tap_core.rays.pursuit import choose_step, grow, list_profile, list_proposal
 from tap_core.rays.refine import OVER_RELAXATION, sweep
 from tap_core.rays.scratch import Scratch
 from tap_core.rays.tracking import resume
-from tap_core.simd.jit import inline, inner
+from tap_core.simd.jit import inline, inner, stage
 
 _ROOM_TO_ROUND = 0.85
 """A fit is done when its error is under this share of the aim."""
@@ -25,7 +25,7 @@ _MOST_PARAMETERS = 2000
 """No step is finer than one that spreads the aim over this many parameters."""
 
 
-@inner
+@stage
 def refit_memory(view: View, config: Config, scratch: Scratch, norm: float) -> float:
     """Fit the remembered rays to the snapshot, and give the residual; or −1, with no rays, if they are of no use."""
     fit, memory, goal = scratch.fit, scratch.memory, scratch.goal
@@ -54,7 +54,7 @@ def _list_candidates(geometry: Geometry, scratch: Scratch) -> None:
     list_profile(geometry, scratch.profile, goal, max(least, goal.noise_on_tap) / 2, scratch.candidates)
 
 
-@inner
+@stage
 def _settle(view: View, scratch: Scratch, sweeps: int, relaxation: float) -> tuple[float, float]:
     sweep(view, scratch.fit, sweeps, relaxation)
     residual = residual_energy(view, scratch.fit)
@@ -105,7 +105,7 @@ def fit_rays(view: View, scratch: Scratch, proposals: Floats, residual: float) -
     return step, residual
 
 
-@inner
+@stage
 def fit_to_the_noise(
     view: View, scratch: Scratch, proposals: Floats, residual: float, trimmed: bool
 ) -> tuple[float, float]:
@@ -124,7 +124,7 @@ def fit_to_the_noise(
     return _settle(view, scratch, int(fit.ray_count < rays), 1.0)
 
 
-@inner
+@stage
 def polish(view: View, scratch: Scratch, price_factor: float) -> tuple[float, float]:
     """Add more rays than pay, refine well, and keep those that still pay at `price_factor` times the price."""
     geometry, goal, fit = view.geometry, scratch.goal, scratch.fit
@@ -141,7 +141,7 @@ def polish(view: View, scratch: Scratch, price_factor: float) -> tuple[float, fl
     return _settle(view, scratch, 1, 1.0)
 
 
-@inner
+@stage
 def shed_ray(view: View, scratch: Scratch) -> tuple[float, float]:
     """Drop the weakest ray. Under a budget, fewer rays more finely rounded may do better."""
     remove_ray(view.geometry, scratch.fit, weakest_ray(view.geometry, scratch.fit))

@@ -11,7 +11,7 @@ from tap_core.rays.goal import SELECTION, Goal, absorbed_by, aim_of, noise_peak,
 from tap_core.rays.pursuit import add_ray, list_profile
 from tap_core.rays.refine import sweep
 from tap_core.rays.scratch import Scratch
-from tap_core.simd.jit import inner, kernel
+from tap_core.simd.jit import inner, kernel, stage
 from tap_core.simd.lanes import WIDTH, conj, load, real_product, spread, total
 
 _NEGLIGIBLE = 0.02
@@ -45,7 +45,7 @@ MATERIAL = 0.15
 """Noise under this share of a report's error is harmless, whatever it is like."""
 
 
-@inner
+@stage
 def settle_noise(view: View, scratch: Scratch, hint: float) -> None:
     """Complete the goal's noise, noise_std and gain_noise. This may leave rays in the fit."""
     geometry, goal, profile = view.geometry, scratch.goal, scratch.profile
@@ -142,7 +142,7 @@ def _first_delay(delays: Floats) -> tuple[float, float]:
     return first, longest
 
 
-@inner
+@stage
 def _noise_by_fitting(view: View, scratch: Scratch, samples: int, hint: float) -> float:
     """For a profile that shows no floor. Where fitting shows none either, or one far from the hint, the hint stands."""
     goal, fit, max_taps = scratch.goal, scratch.fit, scratch.goal.max_taps
@@ -156,7 +156,7 @@ def _noise_by_fitting(view: View, scratch: Scratch, samples: int, hint: float) -
     return noise
 
 
-@inner
+@stage
 def _noise_left(view: View, scratch: Scratch, samples: int) -> float:
     """The noise is what remains when no ray stands out from the rest, if that is spread evenly over delay."""
     geometry, goal, fit = view.geometry, scratch.goal, scratch.fit

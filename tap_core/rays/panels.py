@@ -12,7 +12,7 @@ from tap_core.rays.refine import OVER_RELAXATION, sweep
 from tap_core.rays.scratch import Scratch
 from tap_core.rays.survey import find_groups, survey_panels
 from tap_core.rays.weights import constrain
-from tap_core.simd.jit import inner
+from tap_core.simd.jit import inner, stage
 
 _LOOSE_SWEEPS, _TYING_SWEEPS = 2, 4
 _NOISE_A_BIT = 0.4
@@ -30,7 +30,7 @@ def loosen(geometry: Geometry, config: Config, fit: Fit) -> None:
     geometry.weight_parameters = 2 * (geometry.panels - 1)
 
 
-@inner
+@stage
 def settle_layout(view: View, config: Config, scratch: Scratch, proposals: Floats, residual: float) -> float:
     """Give the fit and the scene a layout, and leave rays that keep to it. Gives their residual."""
     geometry, fit, goal = view.geometry, scratch.fit, scratch.goal

@@ -19,7 +19,7 @@ from tap_core.rays.fit import (
 from tap_core.rays.goal import DELAY_BITS, Goal, aim_of, clean_error, parameter_count, price_of, ray_bits
 from tap_core.rays.pursuit import SHARING_BITS, choose_step, misfit, nearest_tap
 from tap_core.rays.refine import OVER_RELAXATION, refine_tap
-from tap_core.simd.jit import inner
+from tap_core.simd.jit import inner, stage
 
 _NEIGHBOURHOOD_BINS = 1.2
 _TRIAL_SWEEPS = 8
@@ -72,7 +72,7 @@ def weakest_ray(geometry: Geometry, fit: Fit) -> int:
     return weakest
 
 
-@inner
+@stage
 def trim(view: View, fit: Fit, goal: Goal, residual: float) -> None:
     """Drop the weakest ray while the target has room for it. Each one that goes lowers the price."""
     geometry = view.geometry
@@ -86,7 +86,7 @@ def trim(view: View, fit: Fit, goal: Goal, residual: float) -> None:
         residual += energy
 
 
-@inner
+@stage
 def prune_by_trial(view: View, fit: Fit, trial: Fit, goal: Goal, residual: float) -> None:
     """Drop each ray whose neighbours, once refined, can nearly make up for it."""
     geometry = view.geometry

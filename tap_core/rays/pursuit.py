@@ -42,7 +42,7 @@ from tap_core.rays.goal import (
 from tap_core.rays.panel import strongest_beam
 from tap_core.rays.refine import OVER_RELAXATION, refine_tap, sweep
 from tap_core.rays.weights import start_weights
-from tap_core.simd.jit import inline, inner
+from tap_core.simd.jit import inline, inner, stage
 from tap_core.simd.lanes import WIDTH, largest, load_reals
 from tap_core.simd.records import Record, array
 
@@ -118,7 +118,7 @@ def _leader(candidates: Candidates) -> int:
     return index
 
 
-@inner
+@stage
 def _find_ray(view: View, fit: Fit, candidates: Candidates, goal: Goal, least: float) -> int:
     """Append the best ray, on a tap of its own. Gives its candidate, or −1 if none could reach `least` energy."""
     geometry, scores = view.geometry, candidates.scores

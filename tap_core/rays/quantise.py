@@ -45,14 +45,14 @@ from tap_core.rays.goal import PRICE, ray_bits
 from tap_core.rays.motion import bring_to_rest, set_in_motion
 from tap_core.rays.ordering import Rounding, arrange, order_rays, order_taps
 from tap_core.rays.panel import steer, weigh
-from tap_core.simd.jit import inline, inner
+from tap_core.simd.jit import inline, inner, stage
 
 # In steps. Zeros and small magnitudes take fewer bits, so rounding leans towards them.
 ROUND_UP, DEAD_ZONE = 0.42, 0.6
 _NUDGE_DEAD_ZONE, _TURN_DEAD_ZONE, _CHANGE_DEAD_ZONE, _LEAST_CHANGE = 0.9, 0.7, 0.75, 0.6
 
 
-@inner
+@stage
 def quantise(view: View, config: Config, fit: Fit, rounding: Rounding, scene: Scene) -> None:
     """Round `fit` in place, so that it becomes what the decoder will have, and put its symbols in `scene`.
 
@@ -159,7 +159,7 @@ def round_phase(rounding: Rounding, branch: int, symbols: Ray) -> None:
     )
 
 
-@inner
+@stage
 def _round_new(
     geometry: Geometry,
     config: Config,
@@ -238,7 +238,7 @@ def _nudge(wanted: float, have: int, extent: int, level: int, period: int, dead_
     return round(float(points)) if abs(points) > dead_zone else 0
 
 
-@inner
+@stage
 def _round_old(
     geometry: Geometry, config: Config, fit: Fit, ray: FitRay, rounding: Rounding, scene: Scene, symbols: Ray
 ) -> None:

@@ -13,7 +13,7 @@ from tap_core.rays.goal import FINEST, PRICE, Goal, aim_of, clean_error, paramet
 from tap_core.rays.quantise import quantise
 from tap_core.rays.rdoq import optimise_symbols
 from tap_core.rays.scratch import Scratch
-from tap_core.simd.jit import inner
+from tap_core.simd.jit import inner, stage
 
 _MOST_TRIALS = 24
 _FORMULA_SHARE = 0.4
@@ -28,13 +28,13 @@ _UPKEEP_BITS = -0.7
 """Under a budget, a ray that tracking holds is worth more to later reports than it costs them."""
 
 
-@inner
+@stage
 def search_step(
-    view: View, config: Config, scratch: Scratch, coder: Coder, step: float, fit_error: float, rival: float
-) -> tuple[bool, float]:
-    """Try steps from this one on. Gives whether any beat `scratch.chosen`, and the least error of plain rounding.
+    view: View, config: Config, scratch: Scratch, coder: Coder, step: float, fit_error: float
+) -> tuple[bool, float, float]:
+    """Try steps from this one on. The winner is also noted in the goal.
 
-    `rdoq` follows unless that error is over the `rival` one. The winner is also noted in the goal.
+    Gives whether any beat `scratch.chosen`, their least error, and the step for `optimise_near`, or 0 for none.
     """
     goal, update = scratch.goal, scratch.base.kind == UPDATE
     aim, parameters = aim_of(goal), parameter_count(view.geometry, scratch.fit.tap_count, scratch.fit.ray_count) + 1
@@ -74,13 +74,13 @@ def search_step(
         if not too_fine < step < too_coarse:
             step = math.sqrt(too_fine * too_coarse)
     goal.out_of_bits &= goal.error > aim
-    if goal.rdoq_steps and not by_formula and least <= rival and (goal.out_of_bits or goal.error <= aim):
-        improved |= _optimise(view, config, scratch, coder, too_coarse if too_coarse < math.inf else step)
-    return improved, least
+    if by_formula or not (goal.out_of_bits or goal.error <= aim):
+        return improved, least, 0.0
+    return improved, least, too_coarse if too_coarse < math.inf else step
 
 
-@inner
-def _optimise(view: View, config: Config, scratch: Scratch, coder: Coder, step: float) -> bool:
+@stage
+def optimise_near(view: View, config: Config, scratch: Scratch, coder: Coder, step: float) -> bool:
     """Try steps around this one with their symbols optimised, and give whether any beat `scratch.chosen`."""
     goal, ledger, improved = scratch.goal, scratch.ledger, False
     ledger.max_bits, ledger.max_residual = goal.max_bits // 8 * 8 if goal.out_of_bits else math.inf, math.inf
@@ -98,7 +98,7 @@ def _optimise(view: View, config: Config, scratch: Scratch, coder: Coder, step: 
     return improved
 
 
-@inner
+@stage
 def _submit(view: View, config: Config, scratch: Scratch, coder: Coder, step: float) -> tuple[float, int, bool]:
     """Write the draft, and choose it if it is the best so far. Gives its error and length, and whether it was."""
     goal = scratch.goal
@@ -111,7 +111,7 @@ def _submit(view: View, config: Config, scratch: Scratch, coder: Coder, step: fl
     return error, length, won
 
 
-@inner
+@stage
 def _round(view: View, config: Config, scratch: Scratch, step: float) -> float:
     """Round the fit into the draft. Gives the nearest step that it could have."""
     draft, rounding, trial = scratch.draft, scratch.rounding, scratch.trial

@@ -29,7 +29,7 @@ from tap_core.rays.quantise import (
     want,
 )
 from tap_core.rays.scratch import Ledger, Scratch
-from tap_core.simd.jit import inline, inner
+from tap_core.simd.jit import inline, inner, stage
 from tap_core.simd.lanes import load, store
 
 _PASSES, _LAST_RESORTS = 2, 3
@@ -43,7 +43,7 @@ _DROP, _AFRESH, _CALM, _STILL, _U, _V, _DOPPLER, _TURN, _GAINS = 0, 1, 2, 3, 4, 
 """The changes to a ray. From `_U` on they go down and up in turn, and from `_GAINS` on each branch has four."""
 
 
-@inner
+@stage
 def optimise_symbols(view: View, config: Config, scratch: Scratch, coder: Coder) -> None:
     """Improve `scratch.draft` and `scratch.trial`, as `quantise` left them, on the terms in `scratch.ledger`."""
     fit, rounding, ledger = scratch.trial, scratch.rounding, scratch.ledger
@@ -59,7 +59,7 @@ def optimise_symbols(view: View, config: Config, scratch: Scratch, coder: Coder)
     arrange(fit, rounding, scratch.draft)
 
 
-@inner
+@stage
 def _improve_ray(view: View, config: Config, scratch: Scratch, coder: Coder, place: int) -> None:
     """Try each change to a ray and, if it is its tap's strongest, to the delay."""
     fit, rounding, ledger, scene = scratch.trial, scratch.rounding, scratch.ledger, scratch.draft
@@ -258,7 +258,7 @@ def _tap_error(view: View, fit: Fit, tap: int) -> float:
     return -2 * inner_product(view.geometry, mix, fit.residual) - inner_product(view.geometry, mix, mix)
 
 
-@inner
+@stage
 def _count(config: Config, scratch: Scratch, coder: Coder) -> float:
     arrange(scratch.trial, scratch.rounding, scratch.draft)
     code_scene(coder, config, scratch.habits, scratch.draft, True)

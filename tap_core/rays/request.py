@@ -46,6 +46,11 @@ class Request(NamedTuple):
     may_give_up: bool
     """Whether a remainder can take the place of all rays."""
 
+    @property
+    def polishes(self) -> int | None:
+        """None where one search of the step is all there is to do, so that Numba need not compile the rest."""
+        return self.search.polishes if self.max_bits or self.search.polishes or self.search.rdoq_steps else None
+
     def packed(self) -> Packed:
         return self.search[:], self[1:]
 

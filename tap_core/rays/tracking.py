@@ -11,7 +11,7 @@ from tap_core.format.scene import CIRCLE, UPDATE, Scene, coast, common_level, co
 from tap_core.rays.fit import Fit, add_tap, correlate, mix_in
 from tap_core.rays.motion import set_in_motion
 from tap_core.rays.panel_turns import correlate_panels, turn_apart
-from tap_core.simd.jit import inner
+from tap_core.simd.jit import inner, stage
 
 _WIDEST_JUMP_BINS = 16
 _LONGEST_GAP = 4
@@ -73,7 +73,7 @@ def _find_shift(view: View, fit: Fit) -> float:
     return shift
 
 
-@inner
+@stage
 def resume(view: View, config: Config, memory: Scene, unit: float, scene: Scene, fit: Fit) -> None:
     """Coast `memory` into `scene`, with the shift and turn that best fit the snapshot, and load it into `fit`."""
     elapsed = _find_elapsed(view, config, memory, unit, scene, fit) if memory.horizon else 0
@@ -109,7 +109,7 @@ def _load_coasted(
     load_scene(view.geometry, scene, unit, fit)
 
 
-@inner
+@stage
 def _find_elapsed(view: View, config: Config, memory: Scene, unit: float, scene: Scene, fit: Fit) -> int:
     """The intervals since the last report, by which the rays' Dopplers best foretell the snapshot.
 

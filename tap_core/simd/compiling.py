@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import os
 import pickle
 import subprocess
 import sys
@@ -10,12 +9,12 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import event
 
+from tap_core.interpreter import CAN_START, start_python
 from tap_core.simd.threads import worker_count
 
 _events: Any = event
@@ -70,8 +69,7 @@ def compiling_alongside(kernel: Any, *arguments: Any) -> Iterator[None]:
         def on_end(self, ended: Any) -> None: ...
 
     with ExitStack() as stack:
-        # Where Python is embedded, the executable is its host.
-        if worker_count(None) > 1 and kernel.stats.cache_path and Path(sys.executable).name.startswith("python"):
+        if CAN_START and worker_count(None) > 1 and kernel.stats.cache_path:
             stack.enter_context(_events.install_listener("numba:compile", Starter()))
         yield
 
@@ -79,10 +77,8 @@ def compiling_alongside(kernel: Any, *arguments: Any) -> Iterator[None]:
 def _start_helper(kernel: Any, arguments: tuple[Any, ...]) -> "subprocess.Popen[bytes]":
     typeof: Any = numba.typeof
     job = pickle.dumps((kernel.__module__, kernel.__name__, tuple(map(typeof, arguments))))
-    command = [sys.executable, "-c", f"import {__name__} as module; module._help()"]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     # If it fails, this process compiles the kernel when it is called.
-    helper = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment)
+    helper = start_python(__name__, "_help", stdin=subprocess.PIPE, stderr=subprocess.DEVNULL)
     assert helper.stdin
     helper.stdin.write(job)
     helper.stdin.close()

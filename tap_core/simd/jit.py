@@ -8,14 +8,13 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from tap_core.simd.linking import PART, WHOLE
 from tap_core.simd.sources import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Everything but the promises of no NaN and no infinity, which would defeat the input checks.
 _FAST_MATH = {"afn", "arcp", "contract", "nsz", "reassoc"}
-INNER = {"pipeline_class": PART, "_nrt": False, "no_cpython_wrapper": True}
+INNER = {"_nrt": False, "no_cpython_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -23,31 +22,39 @@ def kernel(function: Function) -> Function:
     return _cached(function)
 
 
-def refusing(function: Function) -> Function:
-    """Like `kernel`, for one that raises. It cannot allocate: Numba leaks every array that such a kernel holds."""
+def in_place(function: Function) -> Function:
+    """Like `kernel`, but it cannot allocate, and so counts no references. One that raises would leak its arrays."""
     return _cached(function, _nrt=False)
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only kernels call. It cannot allocate, and so counts no references."""
-    return cast(Function, _compile(function, **INNER))
+    return _cached(function, **INNER)
 
 
 def allocating(function: Function) -> Function:
     """Like `inner`, for one that makes arrays."""
-    return cast(Function, _compile(function, **INNER | {"_nrt": True}))
+    return _cached(function, **INNER | {"_nrt": True})
+
+
+def stage(function: Function) -> Function:
+    """A step with one caller, which Numba pastes there.
+
+    LLVM optimises each function anew with all that it calls, so every level of calls adds seconds to the first run.
+    """
+    return cast(Function, _compile(function, **INNER, inline="always"))
 
 
 def inline(function: Function) -> Function:
     """Like `inner`, for a few lines that must melt into their caller's loop."""
-    return cast(Function, _compile(function, **INNER, forceinline=True))
+    return _cached(function, **INNER, forceinline=True)
 
 
 def _cached(function: Function, **options: Any) -> Function:
     # Numba would keep a cached kernel after a change to one that it calls in another file. This names the cache file.
     digest = source_digest(function.__module__, Path(function.__code__.co_filename))
     function.__qualname__ += f"_{digest.hex()[:12]}"
-    compiled = _compile(function, pipeline_class=WHOLE, **options)
+    compiled = _compile(function, **options)
     try:
         compiled.enable_caching()
     except RuntimeError:

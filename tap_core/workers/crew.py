@@ -7,7 +7,7 @@ import threading
 from typing import Any
 
 from tap_core.workers.line import Parcel
-from tap_core.workers.process import CAN_START, Chunk, Step, Worker
+from tap_core.workers.process import HAS_WORKERS, Chunk, Step, Worker
 
 _WORK_FOR_A_START_S = 0.1
 _LONGEST_COUNTED_STEP_S = 0.02
@@ -18,9 +18,9 @@ class Crew:
     """For the one thread that holds `lock`."""
 
     def __init__(self) -> None:
-        self.lock, self.can_start = threading.Lock(), CAN_START
+        self.lock, self.can_start = threading.Lock(), HAS_WORKERS
         self._workers: dict[int, Worker] = {}
-        self._bells: Any = select.poll() if CAN_START else None
+        self._bells: Any = select.poll() if HAS_WORKERS else None
         self._unaided_s = 0.0
 
     def ready(self, most: int) -> list[Worker]:
@@ -75,6 +75,6 @@ class Crew:
 
 
 CREW = Crew()
-if CAN_START:
+if HAS_WORKERS:
     atexit.register(CREW.dismiss)
     os.register_at_fork(after_in_child=CREW._start_afresh)

@@ -4,28 +4,22 @@ import os
 import pickle
 import socket
 import subprocess
-import sys
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
+from tap_core.interpreter import CAN_START, start_python
 from tap_core.workers.line import IN_FLIGHT, Line, Parcel, new_box
 
 Step = Callable[..., Parcel]
 Chunk = dict[int, Parcel]
 """Parcels by their place in the task."""
 
-CAN_START = os.name == "posix" and Path(sys.executable or "").name.lower().startswith("python")
-"""In a frozen or embedding program, the executable is that program."""
-
-_PROGRAM = "import gc; gc.disable(); from tap_core.workers.serving import main; main()"
-"""Searching new modules for garbage would take a quarter of its start."""
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+HAS_WORKERS = CAN_START and os.name == "posix"
 
 
 class Worker:
-    """A new interpreter, which neither imports the caller's script nor inherits its threads. It keeps no state."""
+    """It keeps no state."""
 
     def __init__(self) -> None:
         self.chunks: deque[Chunk] = deque()
@@ -39,9 +33,10 @@ class Worker:
                 boxes.append(new_box())
                 undo.callback(os.close, boxes[-1])
             self._line, descriptors = Line(ours, boxes), [theirs.fileno(), *boxes]
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _PROGRAM, *map(str, descriptors)],
-                env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            self.process = start_python(
+                "tap_core.workers.serving",
+                "main",
+                *map(str, descriptors),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=descriptors,

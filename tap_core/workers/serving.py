@@ -1,6 +1,5 @@
 """A worker process. It answers each message in turn, and ends when its parent does or has long sent none."""
 
-import gc
 import pickle
 import socket
 import sys
@@ -33,8 +32,6 @@ def main() -> None:
     bell, *boxes = map(int, sys.argv[1:])
     SENT.most_bytes = _KEPT_STATE_BYTES
     keep_large_blocks()
-    gc.freeze()
-    gc.enable()
     with socket.socket(fileno=bell) as ringing, suppress(EOFError, ConnectionError, TimeoutError):
         ringing.settimeout(_IDLE_S)
         _serve(Line(ringing, boxes[::-1]))
