@@ -1,7 +1,6 @@
 """One snapshot in, one report of rays out, in two calls that hold no GIL: the fit, and its report."""
 
 import math
-from typing import Literal
 
 from tap_core.arrays import Complex, Floats
 from tap_core.delays.spectrum import fill_spectrum
@@ -45,14 +44,14 @@ def fit_snapshot(
     noise: float,
     noise_at_paths: float,
     hint: float,
-    extras: Literal[True] | None,
+    extras: bool | None,
 ) -> tuple[int, int, float, float, float, float, float, bool, bool]:
     """Fit rays to h [antenna, subcarrier]. Gives an `Outcome`'s fields, which are quicker to return bare.
 
     `power` is mean|h|², and the noises are shares of it; `noise` is negative if it is to be estimated, and
     `hint` is then what the caller takes it for, or 0.
     An UPDATE starts from `scratch.memory`, and becomes a KEY if that no longer describes the channel.
-    Without `extras`, Numba leaves out updates and panels, which shortens the first run.
+    If `extras` is None, Numba leaves out updates and panels, which shortens the first run.
     """
     geometries, tables, configs, scratches, _, _ = tools
     view, config, scratch = View(geometries[0], *tables), configs[0], scratches[0]
