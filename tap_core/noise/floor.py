@@ -15,6 +15,7 @@ import scipy.ndimage
 
 from tap_core.arrays import Complex, Floats
 from tap_core.link import Link
+from tap_core.noise.likeness import raggedness
 from tap_core.noise.over_delay import delay_profile, stretch_levels
 from tap_core.noise.symmetry import Mirror
 
@@ -45,7 +46,7 @@ DOMINANT = 4
 """Unless it begins early, a hump can be noise only under a path that peaks this many times higher."""
 _PRECURSOR, _GAP_LEAKAGE = 0.1, 3
 """A hump begins early if it has this share of its height there, plus this many times the share of missing tones."""
-_FLAT_QUANTILES = 0.15, 0.6
+_FLAT_QUANTILES, _FLAT_RAGGEDNESS = (0.15, 0.6), 1.8
 _HUMP_OVER_WHITE = 2
 _EXCESS_SIGMAS = 3
 _EDGE_EXCESS, _EDGE_LEAKAGE = 1.4, 2
@@ -125,8 +126,9 @@ class Shape:
         is_hump = onset is not None and above.max() > ceiling and self._is_smooth[above > above.max() / 2].mean() > 0.5
         self.hump = self._outline(above) if is_hump else Hump.NONE
         if self.hump is Hump.PLATEAU:
-            low, high = np.quantile(smoothed[above > above.max() / 3], _FLAT_QUANTILES)
-            self.hump = Hump.PLATEAU if high < low * (1 + 4 * spread) else Hump.DECAY
+            low, high = np.quantile(smoothed[top := above > above.max() / 3], _FLAT_QUANTILES)
+            is_flat = high < low * (1 + 4 * spread) and raggedness(link, profile, top) < _FLAT_RAGGEDNESS
+            self.hump = Hump.PLATEAU if is_flat else Hump.DECAY
         self.is_level = bool(np.median(broad) <= white)
         self.is_coloured = ceiling > white
         self.floor = Floor(profile, smoothed, np.minimum(broad, ceiling), spread)

@@ -7,6 +7,7 @@ from tap_core.arrays import Complex, Floats
 from tap_core.link import Link
 from tap_core.noise.diffuse import diffuse_part
 from tap_core.noise.floor import Floor, Shape
+from tap_core.noise.likeness import is_made_by_paths
 from tap_core.noise.over_delay import delay_profile
 from tap_core.noise.weights import Weights, is_channel
 
@@ -49,6 +50,8 @@ def split(link: Link, h: Complex, rays: Complex, peaks: Floats, weights: Weights
     if found.diffuse_error and weights.tones.min() < 1:
         # Weights cut notches in a diffuse part, which spread it over all delays until they are filled.
         found = attempt(weighted := residual - found.noise + weights.apply(found.noise), onset)
+    if found.is_coloured and is_made_by_paths(link, found.floor.profile, found.floor.noise):
+        return attempt(weighted, None)
     if (found.is_coloured or found.is_white) and is_channel(
         weights.apply(found.noise), h - found.noise, found.floor.noise
     ):

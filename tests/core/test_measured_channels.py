@@ -174,3 +174,12 @@ def test_held_taps_take_no_noise_for_channel(channels, kind):
     packets = [truth + 0.2 * simulated_noise(kind, NR.shape, rng) for truth in truths]
     sizes = [report.bits for report in sent(NR, packets, None, truths, track=True)]
     assert np.mean(sizes[2:]) < sizes[0] / 2
+
+
+@pytest.mark.parametrize(
+    ("index", "seed"), [(1, 10), (1, 33), (1, 49), (3, 9), (3, 25), (5, 31), (5, 35), (10, 3), (10, 21)]
+)
+def test_ragged_scattering_and_what_leaks_through_gaps_are_not_taken_for_noise(channels, index, seed):
+    link, (uma, umi, hall) = LINKS[index], channels.sets
+    h = capture(link, [hall, umi, uma], np.random.default_rng(link.subcarriers + 1000 * seed), 16)[0]
+    assert quality.nmse_db(h, Decoder(link).decode(Encoder(link).encode(h[None]))) < -18
