@@ -17,6 +17,8 @@ _CROWDED_BITS_AN_ENTRY, _CROWDED_BITS_SQUARED = 1.6, 1800
 _NOISY_SHARE = 0.15
 _HEADROOM = 0.8
 """A remainder that starts tracking takes this share of the aim, so that a still channel needs no more for a while."""
+_MOST_ENTRIES_TWICE = 1 << 19
+"""A larger channel has no time to try a remainder in place of the rays, once one beside them has done."""
 _WORTH_KEEPING = 0.3
 """Rays that leave more than this are no base for a remainder: they saved 2% at most on `tap_lab.captures`."""
 
@@ -54,6 +56,8 @@ def code_whole(job: Job, snapshot: Snapshot) -> Coded:
             return rays
         if room and aim < rays.error < _WORTH_KEEPING and rays.taps < (job.options.max_taps or math.inf):
             choices += with_remainder(job, snapshot, rays, left, aim)
+            if snapshot.h.size > _MOST_ENTRIES_TWICE and choices[-1].error <= aim and not dense:
+                return min(choices, key=lambda each: each.rank(aim))
     if needs_remainder or dense or (room and rays.error > aim):
         nothing = code_nothing(job, len(snapshot.h), 1 - rays.noise, rays.noise)._replace(noise_std=rays.noise_std)
         first = job.options.track and not job.options.layers and job.target and not job.memory.fresh[0]

@@ -91,16 +91,18 @@ def _taps(job: Job, h: Complex, spectrum: Complex, needs: Needs, refinable: bool
     """Taps on half bins; and on whole bins, or anywhere at all, where that could be smaller."""
     link, search = job.link, job.effort.taps
     profile = powers_of(spectrum).sum(axis=0)
-    if needs.max_taps >= link.span and needs.max_bits == math.inf and suits_bins(link, profile, needs):
+    is_unlimited = needs.max_taps >= link.span and needs.max_bits == math.inf
+    basis = None if is_unlimited and suits_bins(link, profile, needs) else free_taps(link, spectrum, profile, needs)
+    misses = basis and not needs.noise and basis.energy - basis.gains.sum() > needs.aim
+    if not basis or (is_unlimited and misses and len(basis.gains) == MAX_FREE_TAPS):
         yield every_bin(link, h)
         return
-    basis = free_taps(link, spectrum, profile, needs)
     if refinable and len(h) >= _MANY_ANTENNAS and len(basis.gains) <= min(_FEW_TAPS, needs.max_taps - 1):
         finer = finer_taps(link, h, basis, needs)
         yield finer if len(finer.gains) < len(basis.gains) else basis
     else:
         yield basis
-    short = len(basis.gains) == MAX_FREE_TAPS or (not needs.noise and basis.energy - basis.gains.sum() > needs.aim)
+    short = len(basis.gains) == MAX_FREE_TAPS or misses
     if (short and needs.max_taps > len(basis.gains)) or len(basis.gains) > _MOST_TONES * link.subcarriers:
         yield every_bin(link, h)
     cramped = len(basis.gains) >= needs.max_taps

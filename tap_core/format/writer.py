@@ -17,6 +17,9 @@ from tap_core.format.scene import Scene, thaw
 from tap_core.link import Link
 from tap_core.simd.records import Box, blank
 
+_LIKELY_BYTES_A_VALUE = 3
+"""A report that outgrows its buffer has to be written again."""
+
 
 class Written(NamedTuple):
     payload: bytes
@@ -38,7 +41,9 @@ _scratch = _Scratch()
 def write(link: Link, symbols: Symbols, priors: Ints | None = None, coder: Coder | None = None) -> Written:
     """`priors` are the extension's. They, and a `coder` to see what it learned, are for training."""
     coder, expected = coder or _scratch.coder, None
-    extended = symbols.extension.present
+    extended, remainder = symbols.extension.present, symbols.extension.remainder
+    if remainder and (likely := _LIKELY_BYTES_A_VALUE * remainder.values.size) > len(coder.data):
+        coder = Coder(coder.state, np.empty(likely, np.uint8))
     if symbols.scene:
         thaw(symbols.scene, _scratch.scene)
         write_scene(coder, config_of(link), _scratch.habits.items, _scratch.scene.items, extended)

@@ -40,17 +40,17 @@ def diffuse_part(link: Link, residual: Complex, floor: Floor, weights: Weights) 
 
     def matched(rows: Complex | Floats) -> Complex:
         """Aᴴ·rows / tones, on the whole lattice."""
-        spread = np.zeros((*rows.shape[:-1], points), complex)
+        spread = np.zeros((*rows.shape[:-1], points), np.result_type(rows, np.complex64))
         spread[..., places] = rows * (1 / link.subcarriers)
         return np.asarray(scipy.fft.ifft(spread, norm="forward", overwrite_x=True))
 
     apart = taps[:, None] - taps
-    weighted_gram, gram = matched(weights.tones)[apart], matched(np.ones(link.subcarriers))[apart]
+    weighted_gram, gram = matched(weights.tones.astype(float))[apart], matched(np.ones(link.subcarriers))[apart]
 
     def estimate(rows: Complex, weight: float) -> tuple[Complex, float]:
         inverse = _inverse(weighted_gram + np.diag(np.maximum(ridges / weight, _LEAST_RIDGE)))
         error = float(noise @ np.einsum("ab,ba->a", inverse, gram).real) / (weight * link.subcarriers)
-        amplitudes = np.zeros((len(rows), points), complex)
+        amplitudes = np.zeros((len(rows), points), np.complex64)
         amplitudes[:, taps] = matched(rows * weights.tones)[:, taps] @ inverse.T
         return scipy.fft.fft(amplitudes, overwrite_x=True)[:, places], error
 

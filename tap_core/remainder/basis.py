@@ -47,6 +47,9 @@ class Rows(NamedTuple):
     """[tap, antenna]"""
     residual: float
 
+    def every(self, stride: int) -> "Rows":
+        return self._replace(offsets=self.offsets[::stride].copy(), coefficients=self.coefficients[::stride].copy())
+
 
 class Basis(NamedTuple):
     """Taps on a lattice, the most useful first. Any number of them may be sent."""

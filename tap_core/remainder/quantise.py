@@ -35,6 +35,8 @@ _WORTH_AN_ENTRY, _WORTH_A_DELAY = 1.7, 5.0
 _LEAST_ROUNDING = 0.05
 """The share of the error that quantisation gets where the taps alone miss the aim."""
 _CLOSE_ENOUGH = 0.01
+_SAMPLED_ROWS, _SAMPLED_ENTRIES = 2 * RANK, 1 << 14
+"""The axes of a large remainder are chosen on a sample of its taps, with at least this many of both."""
 
 
 class Rounded(NamedTuple):
@@ -99,7 +101,7 @@ class _Quantiser:
         finest = max(even / 3, _FINEST_STEP * self._entry_noise, largest / MAX_INDEX**2)
         self._finest, self._coarsest = self._index_of(finest), self._index_of(max(largest, finest)) + 1
         self._start = max(self._index_of(max(1.4 * even, level / _ROUNDING)), self._finest)
-        self._slopes: Floats = np.full((taps, antennas), _USUAL_SLOPE, np.float32)
+        self._slopes: Floats = np.empty((0, 0), np.float32)
         self._axes, self._coefficients = Axes(False, FLAT), rows.coefficients
 
     def level(self, rounded: Rounded) -> float:
@@ -133,32 +135,36 @@ class _Quantiser:
         """Whichever cost least at about the right step. The sizes that the coder expected there guide the rounding."""
         link, (taps, antennas) = self._link, self._rows.coefficients.shape
         price = _PRICE * math.log(2) * self._step_of(self._start) ** 2
+        turned = LOW_RANK if taps > 1 and antennas > 1 else FLAT
         tried: dict[Axes, tuple[float, Complex, Written]] = {}
 
-        def attempt(axes: Axes) -> None:
-            rows = self._rows.coefficients
+        def attempt(axes: Axes, sample: Rows) -> None:
+            rows = sample.coefficients
             if axes.beams:
                 rows = scipy.fft.fft2(rows.reshape(-1, link.rows, link.cols), norm="ortho").reshape(rows.shape)
             rows = rows.reshape(-1, link.ports) if axes.form == STACKED else rows
-            self._axes, self._coefficients, self._slopes = axes, rows, self._slopes.reshape(rows.shape)
+            self._axes, self._coefficients = axes, rows
+            self._slopes = np.full(rows.shape, _USUAL_SLOPE, np.float32)
             remainder, error, _ = self._round(self._start)
-            written = self._write(remainder)
+            written = self._write(remainder._replace(offsets=sample.offsets))
             tried[axes] = written.bits + error / price, rows, written
 
         def best() -> Axes:
             return min(tried, key=lambda axes: tried[axes][0])
 
-        turned = LOW_RANK if taps > 1 and antennas > 1 else FLAT
         if given:
-            attempt(given._replace(form=turned) if given.form == LOW_RANK else given)
+            attempt(given._replace(form=turned) if given.form == LOW_RANK else given, self._rows)
         else:
+            sample = self._rows.every(max(taps // max(_SAMPLED_ROWS, _SAMPLED_ENTRIES // antennas), 1))
             for beams in (False, True)[: 1 + (link.rows * link.cols > 1)]:
-                attempt(Axes(beams, turned))
+                attempt(Axes(beams, turned), sample)
             beams = best().beams
             if antennas > link.ports > 1:
-                attempt(Axes(beams, STACKED))
+                attempt(Axes(beams, STACKED), sample)
             if best().form == LOW_RANK:
-                attempt(Axes(beams, FLAT))
+                attempt(Axes(beams, FLAT), sample)
+            if len(sample.offsets) < taps:
+                return self._choose_axes(best())
         self._axes = best()
         _, self._coefficients, written = tried[self._axes]
         mean_index = np.asarray(written.expected, np.float32) / (4 * UNIT) + _LEAST_MEAN_INDEX
