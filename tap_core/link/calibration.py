@@ -49,13 +49,18 @@ class Calibration:
     """What the radio does to a report's error, over what it does to white noise. It only guides the encoder's aim."""
 
     def __post_init__(self) -> None:
-        vars(self).update(
-            knots_hz=_frozen(np.array(self.knots_hz, float)),
-            delays_s=_frozen(np.array(self.delays_s, float)),
-            gains=_rounded(self.gains),
-            coupling=None if self.coupling is None else _rounded(self.coupling),
-            crosstalk=None if self.crosstalk is None else _rounded(self.crosstalk),
-        )
+        try:
+            vars(self).update(
+                knots_hz=_frozen(np.array(self.knots_hz, float)),
+                delays_s=_frozen(np.array(self.delays_s, float)),
+                gains=_rounded(self.gains),
+                coupling=None if self.coupling is None else _rounded(self.coupling),
+                crosstalk=None if self.crosstalk is None else _rounded(self.crosstalk),
+                saving=float(self.saving),
+                error_gain=float(self.error_gain),
+            )
+        except (TypeError, ValueError, OverflowError) as error:
+            raise TapError(f"a calibration is made of numbers and arrays of them: {error}") from None
         if fault := self._fault():
             raise TapError(f"the calibration describes no radio: {fault}")
 
@@ -102,11 +107,9 @@ class Calibration:
             return "its knots do not increase"
         if not (np.all(np.abs(self.delays_s) < _MAX_DELAY_S) and -np.inf < self.saving < 1):
             return "its delays or its saving are out of range"
-        if not all(
-            1 / MAX_GAIN <= np.abs(array).max() <= MAX_GAIN
-            for array in (self.gains, *self.matrices, np.array(self.error_gain))
-        ):
-            return f"its largest gains are not within a factor of {MAX_GAIN:g} from 1"
+        largest = [np.abs(array).max() for array in (self.gains, *self.matrices)]
+        if not all(1 / MAX_GAIN <= gain <= MAX_GAIN for gain in (*largest, self.error_gain)):
+            return f"its error gain and its largest gains are not within a factor of {MAX_GAIN:g} from 1"
         if not all(np.linalg.cond(matrix) <= MAX_CONDITION for matrix in self.matrices):
             return "a matrix cannot be undone"
         return ""

@@ -60,6 +60,24 @@ def test_a_calibration_is_for_its_own_ports():
         made_up(PLAIN).replace(cols=4)
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"error_gain": -1.0},
+        {"error_gain": "high"},
+        {"error_gain": np.ones(2)},
+        {"saving": None},
+        {"knots_hz": "abc"},
+        {"gains": [[1], [1, 1]]},
+        {"coupling": "none"},
+    ],
+    ids=str,
+)
+def test_a_calibration_made_by_hand_is_checked(fault):
+    with pytest.raises(TapError, match="calibration"):
+        Calibration(**{"knots_hz": [0.0], "delays_s": np.zeros(2), "gains": np.ones((2, 1))} | fault)
+
+
 def test_a_calibration_that_is_dead_on_all_of_the_links_tones_is_refused():
     elsewhere = Calibration(np.array([1e9, 2e9]), np.zeros(PLAIN.ports), np.tile([0, 1], (PLAIN.ports, 1)))
     with pytest.raises(TapError, match="dead"):
