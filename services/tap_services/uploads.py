@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from tap_core import Link, Report, TapError
+from tap_core.adapters.npy import NPY, read_npy_header
 from tap_core.arrays import Complex
 from tap_core.link import LINK_SIGNATURE
 
-_NPY: Any = np.lib.format
 _SIGNATURES = {
-    re.escape(_NPY.MAGIC_PREFIX): "a .npy array",
+    re.escape(NPY.MAGIC_PREFIX): "a .npy array",
     re.escape(LINK_SIGNATURE): "a saved link",
     rb"PK\x03\x04": "a .npz or other zip archive",
     rb"MATLAB \d": "a MAT file",
@@ -65,15 +65,14 @@ def read_channels(data: bytes, link: Link, shape: Sequence[int], data_type: str)
 
 
 def is_npy(data: bytes) -> bool:
-    return data.startswith(_NPY.MAGIC_PREFIX)
+    return data.startswith(NPY.MAGIC_PREFIX)
 
 
 def _read_npy(data: bytes) -> Complex:
     """`np.load` would set aside whatever room the header claims."""
     file = io.BytesIO(data)
     try:
-        read_header = _NPY.read_array_header_1_0 if _NPY.read_magic(file) == (1, 0) else _NPY.read_array_header_2_0
-        shape, is_column_major, dtype = read_header(file)
+        shape, is_column_major, dtype = read_npy_header(file)
         if dtype.kind == "c":
             return np.frombuffer(data, dtype, offset=file.tell()).reshape(shape, order="F" if is_column_major else "C")
     except Exception as error:  # NumPy raises half a dozen types for a damaged header

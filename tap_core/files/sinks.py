@@ -14,10 +14,11 @@ import numpy as np
 import scipy.io
 from numpy.typing import NDArray
 
+from tap_core.adapters.npy import NPY
 from tap_core.atomic import replacing
 from tap_core.errors import TapError
 from tap_core.files.header import Header
-from tap_core.files.sources import MAX_LOADED_BYTES, NPY
+from tap_core.files.sources import MAX_LOADED_BYTES
 from tap_core.files.variables import Nesting, Slab
 
 _MAX_BYTES = {".npy": math.inf, ".npz": MAX_LOADED_BYTES, ".mat": 2**31 - 1024}

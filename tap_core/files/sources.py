@@ -18,15 +18,13 @@ import numpy as np
 import scipy.io
 from numpy.typing import NDArray
 
+from tap_core.adapters.npy import NPY, read_npy_header
 from tap_core.errors import TapError
 from tap_core.files.hdf5 import hdf5_variables
 from tap_core.files.variables import Level, Slab, Variable, array, nested, unreadable
 
 MAX_LOADED_BYTES = 8 << 30
 """For .npz and MAT v5, which can only be read whole."""
-
-NPY: Any = np.lib.format
-"""NumPy's own .npy reader and writer, which have no type annotations."""
 
 _DATA_SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 
@@ -91,16 +89,11 @@ def _check_fits(size: int) -> None:
         )
 
 
-def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    read_header = NPY.read_array_header_1_0 if NPY.read_magic(file) == (1, 0) else NPY.read_array_header_2_0
-    shape, _, dtype = read_header(file)
-    return shape, dtype
-
-
 def _npy_variables(path: Path) -> list[Variable]:
     """A map lasts only as long as its slab, so the pages that were read do not pile up in the process."""
     with path.open("rb") as file:
-        variable = array(*_npy_header(file), lambda slab: np.load(path, mmap_mode="r")[slab])
+        shape, _, dtype = read_npy_header(file)
+    variable = array(shape, dtype, lambda slab: np.load(path, mmap_mode="r")[slab])
     if not variable.problem:
         variable.read(tuple(slice(0, 0) for _ in variable.shape))  # A cut file is refused now.
     return nested(Level("h"), [[variable]])
@@ -120,7 +113,7 @@ def _npz_variables(archive: zipfile.ZipFile) -> Iterator[Variable]:
         variable = unreadable("it is not a NumPy array")
         if member.endswith(".npy"):
             with archive.open(member) as file:
-                shape, dtype = _npy_header(file)
+                shape, _, dtype = read_npy_header(file)
             variable = array(shape, dtype, partial(read, member, math.prod(shape) * dtype.itemsize))
         yield from nested(Level(member.removesuffix(".npy")), [[variable]])
 
