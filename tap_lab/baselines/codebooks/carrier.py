@@ -53,7 +53,7 @@ class Carrier:
         smaller, larger = self.subband_sizes
         if size not in (None, smaller, larger):
             raise TapError(f"on {self}, a subband has {smaller} or {larger} blocks, not {size!r}")
-        return size or smaller
+        return int(size or smaller)
 
     def by_subband(self, h: Complex, size: int) -> Complex:
         """[..., subcarrier] as [..., subband, tone within it], for subbands of `size` blocks. Zeros fill the gaps."""

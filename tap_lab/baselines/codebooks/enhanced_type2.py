@@ -6,6 +6,7 @@ import numpy as np
 
 from tap_core import Link, TapError
 from tap_core.arrays import Complex
+from tap_core.encoding.options import non_negative
 from tap_core.link import whole_number
 from tap_lab.baselines.codebooks.codebook import PANELS, REL19_PANELS, Codebook, Pmi
 from tap_lab.baselines.codebooks.combination import Aim, checked_aim, fit_layers
@@ -93,9 +94,10 @@ class DopplerType2(EnhancedType2):
     ) -> None:
         if intervals not in (1, 2, 4, 8):
             raise TapError(f"intervals must be 1, 2, 4 or 8, not {intervals!r}")
-        if not step > 0:
-            raise TapError(f"step must be above 0, not {step!r}")
-        self._link, self._step, self.intervals, self.horizon = link, step, intervals, (intervals - 1) * step
+        self._link, self._step, self.intervals = link, non_negative("step", step), int(intervals)
+        if not self._step:
+            raise TapError("step must be above 0")
+        self.horizon = (self.intervals - 1) * self._step
         super().__init__(link, layers, combination, subband, r, aim)
 
     def encode(self, window: Complex, noise_var: float | None = None, ahead: float = 0) -> EnhancedPmi:
@@ -104,4 +106,5 @@ class DopplerType2(EnhancedType2):
 
     def decode(self, report: Pmi, later: float = 0) -> Complex:
         """The precoders of the interval whose time is nearest."""
-        return self._rows(np.split(report.precoders(), self.intervals)[round(later / self._step)])
+        interval = min(round(non_negative("later", later) / self._step), self.intervals - 1)
+        return self._rows(np.split(report.precoders(), self.intervals)[interval])

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from tap_core import Link
+from tap_core import Link, TapError
 from tap_core.arrays import Complex, Ints
 from tap_lab.baselines.codebooks.codebook import Codebook, Panel, Pmi, field_bits
 
@@ -70,6 +70,8 @@ class Type1(Codebook):
 
     def __init__(self, link: Link, layers: int = 1, subband: int | None = None, wideband: bool = False) -> None:
         super().__init__(link, layers)
+        if wideband not in (False, True):
+            raise TapError(f"wideband must be True or False, not {wideband!r}")
         self.size = self.carrier.blocks if wideband else self.carrier.subband(subband)
 
     def search(self, covariances: Complex) -> Type1Pmi:

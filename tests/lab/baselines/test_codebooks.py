@@ -220,11 +220,23 @@ def test_blocks_follow_the_spacing(link, spacing_hz, blocks):
         (EnhancedType2, Link(24, 180e3, rx=4, pols=2, cols=2), {"combination": 3}, "too many for 4 ports"),
         (EnhancedType2, NR4.replace(subcarriers=24), {"layers": 3, "combination": 1, "subband": 8}, "too few"),
         (DopplerType2, NR, {"intervals": 3}, "1, 2, 4 or 8"),
+        (DopplerType2, NR, {"step": 0}, "above 0"),
+        (DopplerType2, NR, {"step": np.inf}, "finite"),
+        (DopplerType2, NR, {"step": "1/4"}, "finite number"),
+        (Type1, NR, {"wideband": "false"}, "True or False"),
     ],
 )
 def test_what_the_standard_does_not_allow_is_refused(kind, link, options, message):
     with pytest.raises(TapError, match=message):
         kind(link, **options)
+
+
+def test_a_doppler_report_holds_its_last_precoder_and_has_none_before_its_first():
+    codebook = DopplerType2(NR, subband=16.0, intervals=2.0)
+    report = codebook.encode(np.exp(9j * np.random.default_rng(0).random((3, *NR.shape))))
+    assert np.array_equal(codebook.decode(report, later=5), codebook.decode(report, later=1))
+    with pytest.raises(TapError, match="later"):
+        codebook.decode(report, later=-1)
 
 
 @pytest.mark.parametrize("kind", [Type1, Type2, EnhancedType2, DopplerType2])
