@@ -4,7 +4,6 @@ The radio weighs ports and directions unevenly, so the error that the UE sees is
 It is measured afterwards, and a report that misses its target is coded again.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
@@ -27,9 +26,12 @@ _MOST_ATTEMPTS = 5
 _ALONG_THE_CHANNEL = 0.35
 """How far errors take the radio's gain in the channel's own directions, rather than its mean gain. It is the slope of
 a regression over the emulator's UEs behind `raw` radios."""
-_WEIGHT_STEP, _LEAST_WEIGHT = 1.04, 0.25
+_LEAST_OF_FORECAST = 0.25
+"""A measured error is the difference of two noisy powers, so it is not believed below this share of its forecast."""
 _AIM_SHARE, _WASTEFUL = 0.98, 0.9
+"""A further attempt aims at the first share of the error allowed. A report under the second is needlessly fine."""
 _LOOSEST_AIM, _STEEPEST_AIM = 0.9, 0.3
+"""No aim is above the first NMSE, or moves between attempts by more than the second factor, either way."""
 _CHECKED_TONES = 64
 """Under noise, the error is measured on this many evenly spaced tones, or up to twice as many."""
 _SWAMPING_NOISE = 10.0
@@ -61,8 +63,7 @@ class Undone(NamedTuple):
         """A forecast of the NMSE as seen, over that on the ideal array."""
         radio = correction_of(self.link)
         mean_gain = radio.power_gain * self.ideal.power / self.seen.power
-        steps = round((1 - _ALONG_THE_CHANNEL) * math.log(mean_gain + 1e-9) / math.log(_WEIGHT_STEP))
-        return radio.error_gain * _WEIGHT_STEP**steps
+        return float(radio.error_gain * (mean_gain + 1e-9) ** (1 - _ALONG_THE_CHANNEL))
 
     def as_ideal(self, noise: float) -> float:
         """White noise's share of the ideal array's power, from its share of what the UE sees."""
@@ -98,7 +99,7 @@ class Undone(NamedTuple):
         excess -= mean_power(self.ideal.h[..., tones] - rows) / radio.noise_gain
         measured, forecast = coded.error * to_seen + excess / self.seen.power, coded.error * self.weight
         doubt = noise**2 / (noise**2 + (_SWAMPING_NOISE * forecast) ** 2 + 1e-300)
-        error = max(measured + doubt * (forecast - measured), _LEAST_WEIGHT * forecast)
+        error = max(measured + doubt * (forecast - measured), _LEAST_OF_FORECAST * forecast)
         absorbed, noise_std = coded.absorbed * to_seen, coded.noise_std * to_seen
         return coded._replace(error=error, noise=min(noise, 1.0), absorbed=absorbed, noise_std=noise_std)
 
