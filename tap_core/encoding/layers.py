@@ -7,7 +7,7 @@ import numpy as np
 
 from tap_core.arrays import Complex
 from tap_core.encoding.attempts import best_attempt, side_by_side
-from tap_core.encoding.denoising import coloured_noise
+from tap_core.encoding.denoising import measured_noise
 from tap_core.encoding.effort import FAST
 from tap_core.encoding.horizon import code_horizon
 from tap_core.encoding.job import NO_MEMORY, Coded, Job, Snapshot, rebuilt
@@ -41,7 +41,10 @@ def code_layers(job: Job, window: Complex, newest: Snapshot, ahead: float) -> Co
     h = side_by_side(h * np.float32(power**-0.5), job.times)
     job = job._replace(target=job.target and max(job.target - unknown, 0.1 * job.target))
     if job.options.chooses_rank:
-        data_noise = noise * newest.power if job.data_noise_var is None else job.data_noise_var
+        if (data_noise := job.data_noise_var) is None:
+            # Noise that is too weak to matter to the report still sets the rank.
+            noise = noise if noise > _MILD_NOISE else measured_noise(_plain(job, _FINE_LOSS), window, newest)[0]
+            data_noise = noise * newest.power
         coded, verdict, *_ = best_rank(job, h, data_noise / power, unknown)
     else:
         coded, verdict, *_ = best_attempt(job, Judge(job.link, h, job.options.layers or 1, job.times))
@@ -66,12 +69,20 @@ def _clean_channel(job: Job, window: Complex, newest: Snapshot, ahead: float) ->
         layers, (rx, ports, _) = job.options.layers or 1, newest.h.shape
         return newest.h, noise, -noise * layers / rx * (1 - layers / ports)
     noise = noise_of(job, newest) if now else 1.0
-    if noise <= _HARMLESS_NOISE * loss and not coloured_noise(job._replace(target=loss), window, newest):
-        return newest.h, noise, noise
+    if noise <= _HARMLESS_NOISE * loss:
+        noise, coloured = measured_noise(_plain(job, loss), window, newest)
+        if noise <= _HARMLESS_NOISE * loss and not coloured:
+            return newest.h, noise, noise
+    plain = _plain(job, 0.3 * loss)
+    coded = (code_horizon if job.options.horizon else code_window)(plain, window, newest, ahead)
+    clean = rebuilt(plain._replace(times=job.times), coded)
+    return clean, coded.noise, (coded.error + coded.unsure) / max(1 - coded.noise, 1e-9)
+
+
+def _plain(job: Job, target: float) -> Job:
+    """For the whole channel, afresh, with no limit but this."""
     options = replace(job.options, layers=None, track=False, max_bits=None, max_taps=None)
-    plain = job._replace(options=options, effort=FAST, memory=NO_MEMORY, target=0.3 * loss)
-    coded = (code_horizon if options.horizon else code_window)(plain._replace(times=1), window, newest, ahead)
-    return rebuilt(plain, coded), coded.noise, (coded.error + coded.unsure) / max(1 - coded.noise, 1e-9)
+    return job._replace(options=options, effort=FAST, memory=NO_MEMORY, target=target, times=1)
 
 
 def _mild_noise(job: Job, newest: Snapshot) -> float:

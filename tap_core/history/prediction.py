@@ -55,11 +55,13 @@ class _Plan(NamedTuple):
     gains: Floats
     """[time]: what each of the newest snapshots is multiplied by first."""
     spectra: Floats | None = None
+    """None where two snapshots leave none to test on."""
 
     def expected(self, claimed: float, ahead: float) -> float:
         """The error of a prediction whose model claims this much. The test shows how far such claims hold."""
         unforeseen = max(self.error - _PLAUSIBLE * self.claimed, 0) * max(ahead, 1)
-        foreseen = claimed * min(max(self.error / (self.claimed or 1), 1), _PLAUSIBLE)
+        distrust = _PLAUSIBLE if self.spectra is None else min(max(self.error / (self.claimed or 1), 1), _PLAUSIBLE)
+        foreseen = claimed * distrust
         return max(foreseen, self.error / _PLAUSIBLE * min(ahead, 1)) + unforeseen
 
 

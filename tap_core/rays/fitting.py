@@ -7,7 +7,16 @@ from tap_core.delays.view import Geometry, View
 from tap_core.format.config import Config
 from tap_core.format.scene import MAX_RAYS
 from tap_core.rays.fit import remove_ray, residual_energy
-from tap_core.rays.goal import absorbed_by, aim_of, clean_error, estimated_bits, parameter_count, price_of, ray_bits
+from tap_core.rays.goal import (
+    MOST_PARAMETERS,
+    absorbed_by,
+    aim_of,
+    clean_error,
+    estimated_bits,
+    parameter_count,
+    price_of,
+    ray_bits,
+)
 from tap_core.rays.noise import revise_noise
 from tap_core.rays.pruning import prune_by_trial, tidy, trim, weakest_ray
 from tap_core.rays.pursuit import choose_step, grow, list_profile, list_proposals
@@ -21,8 +30,6 @@ _ROOM_TO_ROUND = 0.85
 _ROUNDS = 4
 """The last two only add rays, so that adding and tidying cannot undo each other for ever."""
 _POLISH_SWEEPS = 4
-_MOST_PARAMETERS = 2000
-"""No step is finer than one that spreads the aim over this many parameters."""
 
 
 @stage
@@ -50,7 +57,7 @@ def fit_error(geometry: Geometry, scratch: Scratch, residual: float) -> float:
 @inner
 def _list_candidates(geometry: Geometry, scratch: Scratch) -> None:
     goal = scratch.goal
-    least = price_of(goal, math.sqrt(aim_of(goal) / _MOST_PARAMETERS)) * ray_bits(geometry)
+    least = price_of(goal, math.sqrt(aim_of(goal) / MOST_PARAMETERS)) * ray_bits(geometry)
     list_profile(geometry, scratch.profile, goal, max(least, goal.noise_on_tap) / 2, scratch.candidates)
 
 

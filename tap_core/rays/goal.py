@@ -50,6 +50,8 @@ FINEST = 2e-5
 """Below this NMSE, the rounding in the fit's own sums would steer it."""
 DELAY_BITS = 6.0
 """About what a weak tap's delay costs."""
+MOST_PARAMETERS = 2000
+"""No step is finer than one that spreads the aim over this many parameters."""
 SELECTION = 1.3
 """Rays are kept because they look strong, so they hold this much more noise than their parameters alone would."""
 NOISE_LIMITED = 1.8

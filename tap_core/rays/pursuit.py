@@ -28,6 +28,7 @@ from tap_core.rays.fit import (
 )
 from tap_core.rays.goal import (
     DELAY_BITS,
+    MOST_PARAMETERS,
     Goal,
     aim_of,
     clean_error,
@@ -256,6 +257,10 @@ def grow(view: View, fit: Fit, candidates: Candidates, goal: Goal, residual: flo
             break
         price = price_of(goal, step_for_target(goal, error, parameters))
         foreseen = max(price, _FORESEEN_SHARE * aim_of(goal) / (parameters + 40))
+        if error > aim_of(goal):
+            # More rays must follow, however weak, so the few that it has say nothing of the final price.
+            price = price_of(goal, step_for_target(goal, error, max(parameters, MOST_PARAMETERS)))
+            foreseen = max(min(foreseen, energy / weak), price)
         if goal.max_bits:
             # The share of the budget that would be spent if the last ray were the weakest.
             spent = estimated_bits(geometry, fit, math.sqrt(energy / (price_of(goal, 1.0) * weak)))
