@@ -32,13 +32,15 @@ def _waves(count: int, shifts: int) -> Floats:
     return np.stack([np.cos(angles), np.sin(angles)])
 
 
-def likeliest_spectra(covariances: Complex, noises: Floats, iterations: int, start: Floats | None = None) -> Floats:
+def likeliest_spectra(
+    covariances: Complex, noises: Floats, iterations: int, start: Floats | None = None, is_fine: bool = False
+) -> Floats:
     """The spectra most likely to cause the sample `covariances` R [time, time, spectrum].
 
     They begin as `start`, or as periodograms, and move towards the fixed point of p ← p·(aᴴC⁻¹RC⁻¹a) / (aᴴC⁻¹a).
     """
     count, samples = len(covariances), _mirrored(covariances)
-    shifts = _SHIFTS * (1 + (count > _SHORT_WINDOW)) if start is None else start.shape[1]
+    shifts = _SHIFTS * (1 + (is_fine or count > _SHORT_WINDOW)) if start is None else start.shape[1]
     waves = _waves(count, shifts)
     found: list[Floats] = [np.zeros((2, shifts, 0))]
     firsts = range(0, len(noises) - _CHUNK // 2, _CHUNK) or range(len(noises) > 0)

@@ -15,8 +15,10 @@ from tap_core.simd.jit import kernel
 
 _USUAL_GROUP, _ENOUGH_EVIDENCE = 4, 500
 """This many neighbouring delays share a Doppler spectrum, or fewer with that many times an antenna's noise."""
-_WIDEST_GROUP, _FAINT = 32, 3e-4
-"""So do up to this many that together hold under that share of the power."""
+_WIDEST_GROUP, _FAINT = 32, 0.03
+"""So do up to this many that together hold under that share of the target."""
+_DEEP_TARGET = 3e-3
+"""Below this, spectra have twice as many Doppler shifts."""
 _QUIET_SIGMAS, _ONLY_NOISE = 3, 1.6
 _ITERATIONS, _FURTHER_ITERATIONS = 6, 5
 """For the spectra of the older snapshots, and then to take in the newest."""
@@ -42,6 +44,7 @@ class _Groups(NamedTuple):
     unheard: float
     """What the other bins of the newest snapshot hold beyond noise."""
     samples: int
+    is_fine: bool
 
     def scaled(self, gains: Floats) -> Complex:
         return np.asarray(self.covariances[-len(gains) :, -len(gains) :] * np.outer(gains, gains)[..., None])
@@ -65,10 +68,13 @@ class _Plan(NamedTuple):
         return max(foreseen, self.error / _PLAUSIBLE * min(ahead, 1)) + unforeseen
 
 
-def predict(link: Link, history: Complex, power: float, noises: Floats, aheads: list[float]) -> list[Estimate]:
+def predict(
+    link: Link, history: Complex, power: float, noises: Floats, aheads: list[float], target: float
+) -> list[Estimate]:
     """The channel at these many intervals after the newest of `history` [time, antenna, subcarrier], of this `power`.
 
-    `noises` is the noise's profile over delay, as in `noise.floor`: one value if it is white.
+    `noises` is the noise's profile over delay, as in `noise.floor`: one value if it is white. `target` is the NMSE
+    that the estimates will be coded to.
     """
     noise, loudest, scale = float(noises.mean()), float(noises.max()), power**-0.5
 
@@ -91,13 +97,16 @@ def predict(link: Link, history: Complex, power: float, noises: Floats, aheads: 
     if len(noises) > 1:
         # As if every delay had the most noise: weights are then right at the paths, and quiet delays get none anyway.
         by_bin += noise_a_bin * np.eye(len(delays))[..., None] - _noise_in(by_bin, noises / size)
-    groups = _Groups(*_group(by_bin, delays.shape[1], noise_a_bin), delays[0].size)
+    groups = _Groups(
+        *_group(by_bin, delays.shape[1], noise_a_bin, _FAINT * target), delays[0].size, target < _DEEP_TARGET
+    )
     plan = _choose_plan(groups)
     if plan.error > change + 0.1 * noise:
         return held(change)
 
     count, iterations = len(plan.gains), _FURTHER_ITERATIONS + _ITERATIONS * (plan.spectra is None)
-    spectra, estimates = likeliest_spectra(groups.scaled(plan.gains), groups.floors, iterations, plan.spectra), []
+    spectra = likeliest_spectra(groups.scaled(plan.gains), groups.floors, iterations, plan.spectra, groups.is_fine)
+    estimates = []
     for ahead in aheads:
         found, misses = wiener_weights(spectra, _NOISE_DISCOUNT * groups.floors, count, ahead)
         weights = np.zeros((count, len(misses) + 1), np.complex64)
@@ -137,7 +146,7 @@ def _choose_plan(groups: _Groups) -> _Plan:
 
 def _backtest(groups: _Groups, gains: Floats) -> _Plan:
     whole = groups.scaled(gains)
-    spectra = likeliest_spectra(whole[:-1, :-1], groups.floors, _ITERATIONS)
+    spectra = likeliest_spectra(whole[:-1, :-1], groups.floors, _ITERATIONS, is_fine=groups.is_fine)
     weights, claimed = wiener_weights(spectra, _NOISE_DISCOUNT * groups.floors, len(gains) - 1, 1)
     left, carried = _tested(whole, weights, groups.noises)
     # The noise that was taken off is itself uncertain.
@@ -161,8 +170,8 @@ def _tested(whole: Complex, weights: Complex, noises: Floats) -> tuple[float, fl
 
 
 @kernel
-def _group(by_bin: Complex, antennas: int, noise: float) -> tuple[Ints, Complex, Floats, Floats, float]:
-    """All but the last of the fields of `_Groups`, for bins that each have this much noise."""
+def _group(by_bin: Complex, antennas: int, noise: float, faint: float) -> tuple[Ints, Complex, Floats, Floats, float]:
+    """The first five fields of `_Groups`, for bins that each have this much noise."""
     count, bins = len(by_bin), by_bin.shape[2]
     of_bin, noises, floors = np.empty(bins, np.int64), np.empty(bins), np.empty(bins)
     first, groups, whole, unheard = 0, 0, 0.0, 0.0
@@ -172,7 +181,7 @@ def _group(by_bin: Complex, antennas: int, noise: float) -> tuple[Ints, Complex,
     while first < bins:
         width, excess = 0, 0.0
         while first + width < bins and width < _WIDEST_GROUP:
-            if excess > _FAINT * whole and (width >= _USUAL_GROUP or excess * antennas > _ENOUGH_EVIDENCE * least):
+            if excess > faint * whole and (width >= _USUAL_GROUP or excess * antennas > _ENOUGH_EVIDENCE * least):
                 break
             for time in range(count):
                 excess += (by_bin[time, time, first + width].real - least) / count
