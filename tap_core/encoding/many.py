@@ -50,6 +50,7 @@ def code_many(
         space.packed_intake,
         parser,
         request.packed(),
+        request.extras(link.panels),
         request.polishes,
         rows,
         np.where(usable, powers, 0),

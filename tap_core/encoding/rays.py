@@ -141,7 +141,7 @@ def request_for(job: Job, may_give_up: bool = False) -> Request:
 def _run(space: Workspace, request: Request, job: Job, snapshot: Snapshot) -> Outcome:
     h, power, noise, noise_at_paths = snapshot
     levels = power, -1.0 if noise is None else noise, noise_at_paths, job.noise_hint
-    extras = True if request.kind == UPDATE or job.link.panels > 1 else None
+    extras = request.extras(job.link.panels)
     to_fit = space.tools, space.packed_intake, request.packed(), job.proposals, frozen_rows(h), *levels, extras
     if fit_snapshot.overloads:  # type: ignore[attr-defined]
         fit = Outcome._make(fit_snapshot(*to_fit))

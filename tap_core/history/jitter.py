@@ -8,7 +8,7 @@ import scipy.fft
 from tap_core.arrays import Complex
 from tap_core.link import Link
 
-_OVERSAMPLING = 4
+_OVERSAMPLING, _POOLED_TONES = 4, 2
 _LEAST_COHERENCE = 0.5
 _TIMING_SHARE, _PHASE_SHARE = 1.0, 4.0
 """Jitter is believed if it explains this much of the change between snapshots, relative to what it leaves."""
@@ -31,7 +31,9 @@ def corrections(link: Link, by_tone: Complex, antennas: int, noise: float) -> Co
         return max(1 - coherence, 0) + by_chance
 
     matches, ramps = products.sum(axis=1), None
-    coherence, utmost = float(np.abs(matches).sum()), float(np.abs(products).sum())
+    # No ramp can give more than this. Summing neighbours first keeps noise from inflating it.
+    utmost = float(np.abs(np.add.reduceat(products, np.arange(0, link.subcarriers, _POOLED_TONES), axis=1)).sum())
+    coherence = float(np.abs(matches).sum())
     if utmost - coherence > _TIMING_SHARE * left(utmost):
         best = _best_ramps(link, products)
         shifted = (products * best).sum(axis=1)

@@ -19,6 +19,7 @@ def encode_and_decode(
     intake: Packed,
     parser: tuple[Items[Habits], Items[Scene]],
     request: Packed,
+    extras: bool | None,
     polishes: int | None,
     snapshots: Complex,
     powers: Floats,
@@ -36,7 +37,7 @@ def encode_and_decode(
     (habits, scenes), (frequencies, period), proposals = parser, grid, np.zeros(0)
     for index in np.flatnonzero(powers):
         h, power, noise, hint = snapshots[index], powers[index], noises[index], hints[index]
-        fit = Outcome(*fit_snapshot(tools, intake, request, proposals, h, power, noise, 0.0, hint, True))
+        fit = Outcome(*fit_snapshot(tools, intake, request, proposals, h, power, noise, 0.0, hint, extras))
         outcome = report_fit(tools, fit.step, fit.error, polishes)
         for field, value in enumerate(np.array(outcome)):
             outcomes[index, field] = value

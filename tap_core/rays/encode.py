@@ -51,7 +51,7 @@ def fit_snapshot(
     `power` is mean|h|², and the noises are shares of it; `noise` is negative if it is to be estimated, and
     `hint` is then what the caller takes it for, or 0.
     An UPDATE starts from `scratch.memory`, and becomes a KEY if that no longer describes the channel.
-    If `extras` is None, Numba leaves out updates and panels, which shortens the first run.
+    For `extras`, see `Request.extras`.
     """
     geometries, tables, configs, scratches, _, _ = tools
     view, config, scratch = View(geometries[0], *tables), configs[0], scratches[0]

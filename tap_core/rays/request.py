@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from tap_core.format.scene import UPDATE
+
 Packed = tuple[Any, ...]
 """Named tuples and records as plain tuples and arrays of one, which spares Numba microseconds on each of every call."""
 
@@ -50,6 +52,10 @@ class Request(NamedTuple):
     def polishes(self) -> int | None:
         """None where one search of the step is all there is to do, so that Numba need not compile the rest."""
         return self.search.polishes if self.max_bits or self.search.polishes or self.search.rdoq_steps else None
+
+    def extras(self, panels: int) -> bool | None:
+        """Likewise None where the fit is fresh, and on one panel."""
+        return self.kind == UPDATE or panels > 1 or None
 
     def packed(self) -> Packed:
         return self.search[:], self[1:]

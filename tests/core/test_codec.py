@@ -252,3 +252,13 @@ def test_the_bs_imports_no_neural_runtime():
 def test_bad_input_names_its_cause(channels, call, cause):
     with pytest.raises(TapError, match=cause):
         call(channels.traced(SMALL, 0))
+
+
+def test_a_looser_target_takes_fewer_bits_however_weak_each_path_is(channels):
+    rng = np.random.default_rng(0)
+    angles, gains = rng.uniform(-0.5, 0.5, (2, 60)), channels.gaussian(rng, 60, NR.rx, NR.pols)
+    h = channels.waves(NR, rng.uniform(0, 1e-6, 60), *angles, gains)
+    sent = [send(NR, h[None], 0, target_nmse_db=target) for target in (-3, -10, -20)]
+    assert [error_db for _, error_db in sent] == pytest.approx([-3, -10, -20], abs=0.5)
+    loose, middling, fine = (report.bits for report, _ in sent)
+    assert 2 * loose < middling < 0.8 * fine

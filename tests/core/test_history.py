@@ -99,3 +99,14 @@ def test_a_window_helps_where_each_ray_stands_far_above_the_noise(channels):
         window = channels.noisy(h, 0, ue)
         one, eight = (quality.nmse_db(h[-1], decoder.decode(encoder.encode(window[-count:]))) for count in (1, 8))
         assert eight < one - 2 or one < -35
+
+
+@pytest.mark.parametrize("snapshots", [2, 8])
+def test_a_prediction_that_claims_its_target_is_near_it(channels, snapshots):
+    link, claimed = Link(52, 360e3, rx=2, pols=2, rows=2, cols=4), []
+    for ue in range(72):
+        h = channels.traced(link, ue, snapshots + 1, 30)
+        report = Encoder(link, target_nmse_db=-15).encode(h[:-1], 0, ahead=1)
+        claimed += [quality.nmse_db(h[-1], Decoder(link).decode(report))] * report.target_met
+    assert len(claimed) > 24
+    assert max(claimed) < -12.5

@@ -61,3 +61,14 @@ def test_with_nowhere_to_cache_kernels_it_warns_and_still_runs(toy):
     done = run("from toy.plain import answer; print(answer())", toy.parent, **only)
     assert done.stdout == "1\n"
     assert done.stderr.count("set NUMBA_CACHE_DIR") == 1
+
+
+def test_a_second_kernel_is_compiled_alongside_the_first_and_then_found_in_the_cache(toy):
+    script = """
+from tap_core.simd.compiling import compiling_alongside
+from toy import absolute, plain
+with compiling_alongside(plain.answer):
+    absolute.answer()
+print(plain.answer(), len(plain.answer.stats.cache_hits), len(absolute.answer.stats.cache_hits))
+"""
+    assert run(script, toy.parent, NUMBA_NUM_THREADS="2").stdout == "1 1 0\n"
