@@ -25,7 +25,7 @@ def warm_up(encoder: bool = True) -> None:
     """The first call on a machine compiles for a minute or two. With `encoder=False`, only a BS's part is loaded."""
     if encoder:
         warm_up_rays()
-        _warm_up_windows_and_taps()
+        warm_up_windows_and_taps()
         warm_up_layers_and_delaynet()
     Decoder(_LINK, report_format=1).decode(_FORMAT_1_REPORT)
     decoder = Decoder(_LINK)
@@ -37,26 +37,26 @@ def warm_up_rays() -> None:
     Encoder(_LINK).encode(np.ones((1, *_LINK.shape), np.complex64), noise_var=0)
 
 
-def _warm_up_windows_and_taps() -> None:
+def warm_up_windows_and_taps() -> None:
     window = _noise(snapshots=8)
     Encoder(_LINK).encode(np.zeros_like(window))
     Encoder(_LINK, method="taps").encode(window, noise_var=0.1, ahead=1)
     Encoder(_LINK, target_nmse_db=-40).encode(window + 2, noise_var=1)
     two_paths = window[..., :2] @ np.exp(np.outer([0.3j, 1j], _LINK.indices))
     Encoder(_LINK, method="taps").encode(two_paths, noise_var=0)
-    tracker = Encoder(_LINK, track=True)
-    for _ in range(2):
-        tracker.encode(window, noise_var=0)
+    for tracked in window, two_paths:
+        tracker = Encoder(_LINK, track=True)
+        for _ in range(2):
+            tracker.encode(tracked, noise_var=0)
 
 
 def warm_up_layers_and_delaynet() -> None:
-    window = _noise(snapshots=2)
+    window, tracker = _noise(snapshots=2), Encoder(_LINK, layers=2, track=True, max_bits=64)
+    for _ in range(2):
+        tracker.encode(window, noise_var=0)
     for writeable in (True, False):  # Numba compiles apart for read-only arrays, such as a message's bytes
         window.flags.writeable = writeable
         Encoder(_LINK, method="paper").encode(window)
-    tracker = Encoder(_LINK, layers=2, track=True, max_bits=64)
-    for _ in range(2):
-        tracker.encode(window, noise_var=0)
 
 
 def _noise(snapshots: int) -> Complex:

@@ -1,7 +1,5 @@
 """Compile or load everything that a call may need. `python -m tap_services.warm` fills Numba's cache for both ends."""
 
-from contextlib import ExitStack
-
 from tap_core import precoding, warmup
 from tap_core.interpreter import start_python
 
@@ -12,13 +10,12 @@ def warm_up_bs() -> None:
 
 
 def main() -> None:
-    """Other processes compile the parts that stand alone, and this one then finds them in the cache."""
-    with ExitStack() as helpers:
-        helpers.enter_context(start_python("tap_services.warm", "warm_up_bs"))
-        warmup.warm_up_rays()
-        helpers.enter_context(start_python("tap_core.warmup", "warm_up_layers_and_delaynet"))
-        warmup.warm_up()
-    warm_up_bs()
+    """Once the rays are compiled, which all need, a second process takes half of the rest."""
+    warmup.warm_up_rays()
+    with start_python("tap_core.warmup", "warm_up_layers_and_delaynet"):
+        warmup.warm_up_windows_and_taps()
+        warm_up_bs()
+    warmup.warm_up()
 
 
 if __name__ == "__main__":

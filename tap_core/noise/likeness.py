@@ -17,14 +17,20 @@ _MOST_LEAKAGE = 0.25
 """The share of a floor that the grid's gaps may account for. Under noise it stays below 0.12."""
 _MOST_RAGGED = 3.5
 """Weak paths in the noise raise its `raggedness` to nearly 3."""
+_WIDEST_RAGGED = 0.22
 _MAIN_LOBE_BINS, _EDGE_BINS = 2, 5
 
 
 def raggedness(link: Link, profile: Floats, where: NDArray[np.bool_]) -> float:
-    """How much the profile differs between bins two apart, around those in `where`. For noise it is about 1."""
+    """How much the profile differs between bins two apart, around those in `where`. For noise it is about 1.
+
+    It is 0 for a stretch as wide as an estimator leaves, where paths would mislead it on a small grid.
+    """
+    if not 0 < where.mean() < _WIDEST_RAGGED:
+        return 0.0
     logs = np.log(profile + 1e-30)
     steps = abs(np.roll(logs, 1) - np.roll(logs, -1))[where]
-    return float(np.median(steps)) * math.sqrt(link.rx * link.ports) if len(steps) else 0.0
+    return float(np.median(steps)) * math.sqrt(link.rx * link.ports)
 
 
 def is_made_by_paths(link: Link, profile: Floats, floor: Floats) -> bool:

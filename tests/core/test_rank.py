@@ -66,11 +66,10 @@ def test_a_batch_gives_each_links_rank_and_sinrs(channels):
 @pytest.mark.parametrize("kind", ["white", "averaged", "interpolated"])
 @pytest.mark.parametrize("limits", [{"target_nmse_db": -10}, {"max_bits": 64}], ids=str)
 def test_noise_that_is_too_weak_to_spoil_the_report_still_sets_the_sinrs(channels, kind, limits):
+    link = Link(132, 360e3, rx=4, pols=2, rows=2, cols=4)
+    encoder, decoder = Encoder(link, layers="auto", **limits), Decoder(link)
     for ue in range(6):
-        h = unit(channels.traced(LINK, ue))
-        window, encoder = (
-            h + 0.1 * simulated_noise(kind, h.shape, np.random.default_rng(ue)),
-            Encoder(LINK, layers="auto", **limits),
-        )
-        estimated, told = (Decoder(LINK).read(encoder.encode(window, data_noise_var=each)) for each in (None, 0.01))
-        assert estimated.sinr_db[0] == pytest.approx(told.sinr_db[0], abs=3.1)
+        h = unit(channels.traced(link, ue))
+        window = h + 0.1 * simulated_noise(kind, h.shape, np.random.default_rng(ue))
+        estimated, told = (decoder.read(encoder.encode(window, data_noise_var=each)) for each in (None, 0.01))
+        assert estimated.sinr_db[0] == pytest.approx(told.sinr_db[0], abs=1.6)
