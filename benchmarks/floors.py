@@ -15,11 +15,11 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from floors_library import captured, features, growth, inputs, least, noise_kinds, options, radios
-from floors_programs import services, start_up
+from floors_programs import compiling, services, start_up
 
 from tap_core import warm_up
 
-SECTIONS = features, inputs, noise_kinds, radios, options, captured, least, growth, services, start_up
+SECTIONS = features, inputs, noise_kinds, radios, options, captured, least, growth, services, start_up, compiling
 
 
 def main():

@@ -1,8 +1,10 @@
 """The sections of floors.py that call the services and the command."""
 
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 
 import httpx
@@ -19,6 +21,7 @@ from tap_services.v1 import bs_pb2, bs_pb2_grpc
 
 SERVED = "24 × 2", "51 × 16 × 2", "1021 × 35 (primes)", "3276 × 256 × 4"
 SVD = {"scheme": "svd", "normalisation": "total", "subband": 4}
+FIRST_REPORT = "import numpy as np, tap_core as t; t.Encoder(t.Link(64, 1e6, cols=4)).encode(np.ones((1, 1, 4, 64)), 0)"
 
 
 def beside(served, *floor):
@@ -96,15 +99,27 @@ def start_up():
         return median_seconds(partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True), 0)
 
     floor = process("-c", "import numpy, scipy.fft, numba")
-    first = "import numpy as np; from tap_core import *; Encoder(Link(64, 1e6, cols=4)).encode(np.ones((1, 1, 4, 64)))"
     with tempfile.TemporaryDirectory() as folder:
         np.save(f"{folder}/h.npy", traced(NR, 8))
         command = "-m", "tap_cli"
         describe = "--axes", "time,rx,port,subcarrier", "--spacing-hz", "360e3"
         times = {
-            "first report": process("-c", first),
+            "first report": process("-c", FIRST_REPORT),
             "`tap-csi --help`": process(*command, "--help"),
             "`tap-csi encode`": process(*command, "encode", f"{folder}/h.npy", *describe, "-o", f"{folder}/h.tap"),
             "`tap-csi decode`": process(*command, "decode", f"{folder}/h.tap", "-o", f"{folder}/out.npy"),
         }
     table(("Process", "Time"), [(name, f"{taken:.2f} ({taken / floor:.1f})") for name, taken in times.items()])
+
+
+def compiling():
+    """Seconds for a new process, with an empty cache."""
+
+    def seconds(*arguments):
+        with tempfile.TemporaryDirectory() as cache:
+            start, environment = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": cache}
+            subprocess.run([sys.executable, *arguments], env=environment, check=True, capture_output=True)
+            return f"{time.perf_counter() - start:.0f}"
+
+    demo = "-m", "tap_cli", "demo", "--reports", "1"
+    table(("First report", "The demo's"), [(seconds("-c", FIRST_REPORT), seconds(*demo))])

@@ -114,7 +114,7 @@ def _denoised(job: Job, h: Complex, before: Complex | None, white: float) -> Den
         return split(link, h, rays.h, delay_profile(link, gapless), weights, onset, judge)
 
     # Rays would take a weight's gap for channel, so they start from the data as they are.
-    weights, crest = across_antennas(link, h)
+    weights, crest = across_antennas(link, h, material)
     least = crest + float(np.median(delay_profile(link, h, tapered=False)))
     rays = _descend(job, h, _fit(job, h, max(broadest, least)), least, None)
     weights = weights._replace(tones=spur_weights(h - rays.h))

@@ -52,12 +52,12 @@ class Weights(NamedTuple):
         return np.asarray(noise * self.tones, np.complex64)
 
 
-def across_antennas(link: Link, h: Complex) -> tuple[Weights, float]:
+def across_antennas(link: Link, h: Complex, material: float) -> tuple[Weights, float]:
     """Weights against a noisy port, or an interferer that ports share; and what uneven noise adds to any ray's.
 
     Both come from the quieter half of the delays of h [rx, port, subcarrier]. A step across the band also reaches those
     with one pattern over the ports, but from one tone, and is left alone. Noise that UE antennas share cannot be
-    weighted down, since each has gains of its own.
+    weighted down, since each has gains of its own. Noise under `material`, such as rounding, gets no weights.
     """
     spectra = over_delays(link, h.reshape(-1, link.subcarriers)).reshape(link.rx, link.ports, -1)
     profile = (abs(spectra) ** 2).mean(axis=(0, 1))
@@ -77,7 +77,7 @@ def across_antennas(link: Link, h: Complex) -> tuple[Weights, float]:
         tones = _spread_over((abs(scipy.fft.fft(along * is_quiet)) ** 2).sum(axis=0))
         return levels[0] > max(_LOUD * usual, levels[2] / _EVEN) and tones > _MANY_TONES * link.subcarriers
 
-    loud = np.flatnonzero(powers > by_chance)[::-1][:most]
+    loud = np.flatnonzero(powers > max(by_chance, material))[::-1][:most]
     loud = loud[[is_everywhere(directions[:, each]) for each in loud]]
     panels = (directions[:, loud] * np.sqrt(powers[loud])).T.reshape(-1, link.rows, link.cols)
     in_beams = abs(scipy.fft.fft2(panels, (2 * link.rows, 2 * link.cols))) ** 2 / (link.rows * link.cols)

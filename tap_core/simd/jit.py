@@ -23,7 +23,7 @@ def kernel(function: Function) -> Function:
 
 
 def in_place(function: Function) -> Function:
-    """Like `kernel`, but it cannot allocate, and so counts no references. One that raises would leak its arrays."""
+    """Like `kernel`, but it cannot allocate. One that raises must be such, or Numba leaks its arrays."""
     return _cached(function, _nrt=False)
 
 
@@ -38,7 +38,7 @@ def allocating(function: Function) -> Function:
 
 
 def stage(function: Function) -> Function:
-    """A step with one caller, which Numba pastes there.
+    """Like `inner`, for a short step above much other code. Numba pastes it into its callers.
 
     LLVM optimises each function anew with all that it calls, so every level of calls adds seconds to the first run.
     """

@@ -252,3 +252,12 @@ def test_the_noise_of_an_estimator_that_expects_a_decaying_channel_is_not_claime
         h = unit(channels.traced(link, ue))
         left = unit(np.fft.fft(noise("white", h.shape, 0, ue) * expected / (expected + 1)))
         assert_honest(*send(link, h + left / 6, h[0]))
+
+
+def test_rounding_in_a_clean_channel_is_no_noisy_port(channels):
+    link = Link(1620, 60e3, rows=8, cols=8)
+    for ue in range(6):
+        h = unit(channels.traced(link, ue))[:, :, np.random.default_rng(ue).permutation(link.ports)]
+        estimated, told = (Encoder(link, target_nmse_db=-50, max_taps=20).encode(h, each) for each in (None, 0))
+        assert estimated.snr_db > 50
+        assert estimated.nmse_db < told.nmse_db + 1

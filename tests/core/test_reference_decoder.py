@@ -4,6 +4,7 @@ import contextlib
 import copy
 import random
 import runpy
+from functools import partial
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from unittest.mock import patch
@@ -44,13 +45,13 @@ OPTIONS = {
 PAIRS = [(link, options) for link in LINKS for options in OPTIONS if options != "two layers" or LINKS[link].rx > 1]
 
 
-def assert_close(expected, h, layers):
+def assert_close(expected, h, layers, floor=0):
     """To −60 dB, and with layers up to each beam's phase."""
     assert h.shape == expected.shape
     h = h.astype(complex)
     if layers:
         h *= np.exp(1j * np.angle(np.sum(h.conj() * expected, axis=1, keepdims=True)))
-    assert np.linalg.norm(h - expected) <= 1e-3 * np.linalg.norm(expected.astype(complex))
+    assert np.linalg.norm(h - expected) <= 1e-3 * np.linalg.norm(expected.astype(complex)) + floor
 
 
 class Both:
@@ -59,6 +60,7 @@ class Both:
     def __init__(self, link, report_format=FORMAT):
         self.decoder = Decoder(link, report_format=report_format)
         self.reference = page.ReferenceDecoder(link.to_bytes(), report_format)
+        self.loudest = 0
 
     def accept(self, payload, subcarriers=None):
         """Whether they accept the payload. They must agree on that, and on what it holds."""
@@ -71,9 +73,12 @@ class Both:
         taps, scene = self.decoder.read(payload), self.reference.scene
         assert (taps.horizon, list(taps.sinr_db)) == (scene.horizon, scene.sinr_db or [])
         earliest_s = -self.decoder.link.period_s * (1 / 8 + 2**-34)
-        assert_close(expected, taps.rebuild(subcarriers, earliest_s=earliest_s), scene.layers)
+        # An update can cancel a gain exactly, which leaves only rounding.
+        self.loudest = max(self.loudest, np.linalg.norm(expected.astype(complex)))
+        close = partial(assert_close, layers=scene.layers, floor=1e-12 * self.loudest)
+        close(expected, taps.rebuild(subcarriers, earliest_s=earliest_s))
         if later := 0.7 * scene.horizon:
-            assert_close(self.reference.rebuild(self.reference.indices, later), taps.at(later).rebuild(), scene.layers)
+            close(self.reference.rebuild(self.reference.indices, later), taps.at(later).rebuild())
         return True
 
 
