@@ -147,8 +147,9 @@ def _smoothed(
     most = min(FIT_BRANCHES // geometry.branches, MAX_BLOCKS // geometry.blocks)
     by_time = covariances(history, power**-0.5, len(history)).sum(axis=2) / np.float64(link.subcarriers)
     while (count := len(history)) > 1:
-        courses = main_courses(by_time[-count:, -count:], rough_noise, history[0].size)[:most] * power**-0.5
-        stack = (courses.astype(np.complex64) @ history.reshape(count, -1)).reshape(-1, link.ports, link.subcarriers)
+        courses = main_courses(by_time[-count:, -count:], rough_noise, history[0].size, job.target)[:most]
+        courses = (courses * power**-0.5).astype(np.complex64)
+        stack = (courses @ history.reshape(count, -1)).reshape(-1, link.ports, link.subcarriers)
         kept, whole = mean_power(stack), float(by_time.diagonal()[-count:].real.sum()) / count
         main = Snapshot(stack, kept, None if noise is None else min(noise / kept, 1.0), noise_at_paths / kept)
         fit = find_rays(job._replace(target=_FIT_SHARE * job.target), main)[0].refitted(link, history, power, whole)

@@ -46,12 +46,15 @@ PAIRS = [(link, options) for link in LINKS for options in OPTIONS if options != 
 
 
 def assert_close(expected, h, layers, floor=0):
-    """To −60 dB, and with layers up to each beam's phase."""
+    """To −60 dB. Layers are free in their phases, and equally strong ones may be mixed."""
     assert h.shape == expected.shape
-    h = h.astype(complex)
+    h, expected = h.astype(complex), expected.astype(complex)
+    tolerance = 1e-3 * np.linalg.norm(expected) + floor
     if layers:
-        h *= np.exp(1j * np.angle(np.sum(h.conj() * expected, axis=1, keepdims=True)))
-    assert np.linalg.norm(h - expected) <= 1e-3 * np.linalg.norm(expected.astype(complex)) + floor
+        assert np.linalg.norm(np.linalg.norm(h, axis=1) - np.linalg.norm(expected, axis=1)) <= tolerance
+        left, _, right = np.linalg.svd(np.einsum("apk,bpk->kab", expected, h.conj()))
+        h = np.einsum("kab,bpk->apk", left @ right, h)
+    assert np.linalg.norm(h - expected) <= tolerance
 
 
 class Both:
