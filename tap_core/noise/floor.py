@@ -145,7 +145,9 @@ class Shape:
 
     def _precursor(self, onset: int, peaks: Floats) -> float:
         """The height that two bins reach, of those free of rays where the hump runs on before the first path."""
-        bins = len(self.broad)
+        bins, crest = len(self.broad), int(self.broad.argmax())
+        if self._narrowest + self._cliff < (onset - crest) % bins < bins // 2 and self._is_smooth[crest]:
+            return float(self.broad[crest])  # It has come and gone before the first path.
         backwards = (onset - _GUARD_BINS - 1 - np.arange(bins // 4)) % bins
         levels = np.minimum(self.floor.profile, 2 * self.broad)[backwards]
         is_raised = levels > _HUMP_OVER_WHITE * self.floor.noise[backwards]

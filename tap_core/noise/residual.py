@@ -25,6 +25,7 @@ class Split(NamedTuple):
     diffuse_error: float
     unsure: float
     """The power that could be either, whichever it was taken for."""
+    keeps_hump: bool
 
 
 def split(link: Link, h: Complex, rays: Complex, peaks: Floats, weights: Weights, onset: int, judge: Judge) -> Split:
@@ -44,16 +45,15 @@ def split(link: Link, h: Complex, rays: Complex, peaks: Floats, weights: Weights
             shape.is_level and onset is not None,
             error,
             unsure,
+            not hump_is_noise,
         )
 
     found = attempt(weighted := weights.apply(residual), onset)
     if found.diffuse_error and weights.tones.min() < 1:
         # Weights cut notches in a diffuse part, which spread it over all delays until they are filled.
         found = attempt(weighted := residual - found.noise + weights.apply(found.noise), onset)
-    if found.is_coloured and is_made_by_paths(link, found.floor.profile, found.floor.noise):
-        return attempt(weighted, None)
-    if (found.is_coloured or found.is_white) and is_channel(
-        weights.apply(found.noise), h - found.noise, found.floor.noise
-    ):
-        return attempt(weighted, None)
-    return found
+    is_refuted = found.is_coloured and is_made_by_paths(link, found.floor.profile, found.floor.noise)
+    if not is_refuted and (found.is_coloured or found.is_white):
+        is_refuted = is_channel(weights.apply(found.noise), h - found.noise, found.floor.noise)
+    # That settles nothing about a hump which was kept as channel.
+    return attempt(weighted, None)._replace(unsure=found.unsure * found.keeps_hump) if is_refuted else found
