@@ -22,7 +22,7 @@ from tap_core.history.recent import recent
 from tap_core.history.smoothing import main_courses, related_snapshots, smooth
 from tap_core.rays.fit import FIT_BRANCHES
 from tap_core.rays.goal import SELECTION
-from tap_core.rays.noise import HINT_RANGE, USUAL_ERROR
+from tap_core.rays.noise import HINT_RANGE
 from tap_core.simd.power import mean_power
 
 _NEGLIGIBLE_NOISE = 0.03
@@ -95,7 +95,7 @@ def predictions(
     share, noise = measured_noise(job, window, newest)
     history = recent(job.link, window, newest.power, share)
     noises = noise.profile if noise else np.full(1, share)
-    estimates = predict(job.link, history, newest.power, noises, aheads, min(job.target or USUAL_ERROR, USUAL_ERROR))
+    estimates = predict(job.link, history, newest.power, noises, aheads, job.target)
     if noise is None:
         return estimates, share, 0.0
     return [_remeasured(job, estimate) for estimate in estimates], share, noise.unsure

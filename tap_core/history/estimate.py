@@ -4,9 +4,6 @@ from typing import NamedTuple
 
 from tap_core.arrays import Complex
 
-DEEP_TARGET = 3e-3
-"""Below this NMSE, estimates take more time to follow weak paths."""
-
 
 class Estimate(NamedTuple):
     """A snapshot made from a window. It and its powers are relative to the window's newest snapshot."""

@@ -8,15 +8,17 @@ import scipy.fft
 from tap_core.arrays import Complex, Floats, Ints
 from tap_core.history.covariance import covariances
 from tap_core.history.doppler import LOADING, likeliest_spectra, wiener_weights
-from tap_core.history.estimate import DEEP_TARGET, Estimate
+from tap_core.history.estimate import Estimate
 from tap_core.link import Link
 from tap_core.noise.over_delay import bin_count, place_index
 from tap_core.simd.jit import kernel
 
 _USUAL_GROUP, _ENOUGH_EVIDENCE = 4, 500
 """This many neighbouring delays share a Doppler spectrum, or fewer with that many times an antenna's noise."""
-_WIDEST_GROUP, _FAINT = 32, 0.03
-"""So do up to this many that together hold under that share of the target."""
+_WIDEST_GROUP, _FAINT = 32, 3e-4
+"""So do up to this many that together hold under that share of the power."""
+_FINE_TARGET, _FINE_FAINT = 0.008, 3e-5
+"""Below this NMSE the second is the share, and spectra have twice as many Doppler shifts."""
 _QUIET_SIGMAS, _ONLY_NOISE = 3, 1.6
 _ITERATIONS, _FURTHER_ITERATIONS = 6, 5
 """For the spectra of the older snapshots, and then to take in the newest."""
@@ -72,7 +74,7 @@ def predict(
     """The channel at these many intervals after the newest of `history` [time, antenna, subcarrier], of this `power`.
 
     `noises` is the noise's profile over delay, as in `noise.floor`: one value if it is white. `target` is the NMSE
-    that the estimates will be coded to.
+    that the estimates will be coded to, or 0.
     """
     noise, loudest, scale = float(noises.mean()), float(noises.max()), power**-0.5
 
@@ -95,9 +97,9 @@ def predict(
     if len(noises) > 1:
         # As if every delay had the most noise: weights are then right at the paths, and quiet delays get none anyway.
         by_bin += noise_a_bin * np.eye(len(delays))[..., None] - _noise_in(by_bin, noises / size)
-    groups = _Groups(
-        *_group(by_bin, delays.shape[1], noise_a_bin, _FAINT * target), delays[0].size, target < DEEP_TARGET
-    )
+    is_fine = 0 < target < _FINE_TARGET
+    grouped = _group(by_bin, delays.shape[1], noise_a_bin, _FINE_FAINT if is_fine else _FAINT)
+    groups = _Groups(*grouped, delays[0].size, is_fine)
     plan = _choose_plan(groups)
     if plan.error > change + 0.1 * noise:
         return held(change)

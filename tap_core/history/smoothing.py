@@ -6,7 +6,7 @@ import numpy as np
 
 from tap_core.arrays import Complex
 from tap_core.history.doppler import LOADING, likeliest_spectra, wiener_weights
-from tap_core.history.estimate import DEEP_TARGET, Estimate
+from tap_core.history.estimate import Estimate
 from tap_core.link import Link
 from tap_core.rays.found import FoundRays
 
@@ -23,8 +23,8 @@ _UNUSUAL_SHARE = 0.05
 """The prior chance of a Doppler shift that no other ray has."""
 _NOISE_EDGE = 2.5
 """Noise alone spreads its eigenvalues by twice √(snapshots / entries) each way."""
-_SPARE_COURSES = 2
-"""For a deep target on a moving channel, whose weak rays have courses that the noise hides."""
+_DEEP_TARGET, _SPARE_COURSES = 3e-3, 2
+"""Below this NMSE, so many are added for a moving channel, whose weak rays have courses that the noise hides."""
 
 
 def main_courses(by_time: Complex, noise: float, entries: int, target: float) -> Complex:
@@ -35,7 +35,7 @@ def main_courses(by_time: Complex, noise: float, entries: int, target: float) ->
     strengths, courses = np.linalg.eigh(by_time)
     spread = 1 + _NOISE_EDGE * math.sqrt(len(by_time) / entries)
     count = np.count_nonzero(strengths > spread * min(noise, spread * strengths[0]))
-    count += _SPARE_COURSES * (count > 1 and target < DEEP_TARGET)
+    count += _SPARE_COURSES * (count > 1 and target < _DEEP_TARGET)
     return np.asarray(courses.conj().T[::-1][: max(count, 1)])
 
 
