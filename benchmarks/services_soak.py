@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from tap_core.link.profiles import PROFILES
 from tap_services import Client
+from tap_services.emulator.calibrator import passers_by
 from tap_services.emulator.live import Live
 from tap_services.emulator.loop import Emulator
 from tap_services.emulator.settings import Scene
@@ -26,10 +27,11 @@ def main() -> None:
     parser.add_argument("--rate", type=float, default=100, help="reports a second")
     given = parser.parse_args()
     threadpool_limits(1)
+    scene = Scene(ues=given.ues, loss=0.01)
     with (
         running_link() as (ue, bs),
         Client(PROFILES["nr"], ue=ue.address, bs=bs.address) as client,
-        closing(Emulator(Scene(ues=given.ues, loss=0.01), client)) as emulator,
+        closing(Emulator(scene, client)) as emulator,
         ThreadPoolExecutor(1) as thread,
     ):
         live = Live(emulator, given.rate)
@@ -51,7 +53,8 @@ def main() -> None:
         )
 
     print(f"\n{summary}\n\nThe UE counted {encoded:.0f} reports and the BS {decoded:.0f}.")
-    unaccounted = summary.reports - summary.lost - sum(summary.refused.values()) - decoded
+    to_calibrate = sum(1 for _ in passers_by(scene, PROFILES["nr"])) if emulator.calibrator.outcome else 0
+    unaccounted = summary.reports + to_calibrate - summary.lost - sum(summary.refused.values()) - decoded
     print(f"Neither decoded, lost on purpose nor refused with a reason: {unaccounted:.0f}")
 
 

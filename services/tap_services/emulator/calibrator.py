@@ -62,14 +62,14 @@ class Calibrator:
 
     def _learn(self, scene: Scene) -> Calibrated:
         radio, rng = Radio(self._plain, scene.radio, scene.seed), np.random.default_rng([scene.seed, 1])
-        for number, h in enumerate(_passers_by(scene, self._plain)):
+        for number, h in enumerate(passers_by(scene, self._plain)):
             window = Window(measure(radio(h), scene.noise_var, rng, scene.noise)[None], f"passer-by-{number}")
             if refusal := self._client.encode([window], cell=_CELL)[0].refusal:
                 raise refusal
         return self._client.calibrate(cell=_CELL)
 
 
-def _passers_by(scene: Scene, link: Link) -> Iterator[Complex]:
+def passers_by(scene: Scene, link: Link) -> Iterator[Complex]:
     """Every drop that the emulator does not play, so the UEs that are scored have no part in the calibration."""
     for scenario in get_args(Scenario):
         count = len(drops(scenario))
