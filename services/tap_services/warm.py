@@ -15,7 +15,7 @@ def main() -> None:
     with start_python("tap_core.warmup", "warm_up_layers_and_delaynet"):
         warmup.warm_up_windows_and_taps()
         warm_up_bs()
-    warmup.warm_up()
+    warmup.warm_up()  # Should the second process have failed, this compiles its part, or raises its error.
 
 
 if __name__ == "__main__":

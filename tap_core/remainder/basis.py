@@ -48,7 +48,10 @@ class Rows(NamedTuple):
     residual: float
 
     def every(self, stride: int) -> "Rows":
-        return self._replace(offsets=self.offsets[::stride].copy(), coefficients=self.coefficients[::stride].copy())
+        return self._replace(
+            offsets=np.ascontiguousarray(self.offsets[::stride]),
+            coefficients=np.ascontiguousarray(self.coefficients[::stride]),
+        )
 
 
 class Basis(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from tap_core.arrays import Complex, Floats, Ints
 from tap_core.format.coefficients import MAX_INDEX, NEXT_STATE, mirror_of, pivot_of, reflect, retire, value_of
-from tap_core.simd.jit import inline, inner, kernel, stage
+from tap_core.simd.jit import inline, inner, kernel
 
 _STATES = len(NEXT_STATE)
 _EARLIER = np.ascontiguousarray(np.argsort(NEXT_STATE, axis=0))
@@ -48,7 +48,7 @@ def round_rows(rows: Complex, step: float, rank: int, slopes: Floats, price: flo
     return values, error, used
 
 
-@stage
+@inner
 def _search(
     wanted: Complex, slopes: Floats, order: Ints, price: float, costs: Floats, indices: Ints, choices: Ints
 ) -> None:

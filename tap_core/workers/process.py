@@ -19,7 +19,7 @@ HAS_WORKERS = CAN_START and os.name == "posix"
 
 
 class Worker:
-    """It keeps no state."""
+    """A process that takes chunks of steps, and keeps no state that the parent lacks."""
 
     def __init__(self) -> None:
         self.chunks: deque[Chunk] = deque()
